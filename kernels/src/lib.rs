@@ -1,0 +1,2 @@
+//! Vector kernels.
+#![no_std]
