@@ -1,0 +1,92 @@
+"""What every Python test shares: a way to run the program, and the meaning of "matches".
+
+DUNNOCK is the path of the program under test. DUNNOCK_RUNNER, if set, is put before it, for
+example `qemu-arm -cpu cortex-a7 -L /usr/arm-linux-gnueabihf`.
+"""
+
+import itertools
+import os
+import shlex
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pytest
+from numpy.typing import NDArray
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+Array = NDArray[Any]
+ROOT = Path(__file__).resolve().parent.parent
+
+
+class Refused(Exception):
+    """The program exited with status 1 and this message."""
+
+
+class Dunnock:
+    """The program under test. Its files go to a scratch folder."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        program = os.environ.get("DUNNOCK", ROOT / "target/debug/dunnock")
+        self._command = [*shlex.split(os.environ.get("DUNNOCK_RUNNER", "")), str(program)]
+        self._serial = itertools.count()
+
+    def path(self, suffix: str = "") -> Path:
+        """A path in the scratch folder that has not been used yet."""
+        return self.folder / f"{next(self._serial)}{suffix}"
+
+    def call(self, *arguments: object) -> str:
+        """Returns the standard output. Raises Refused on a clean error; a crash fails the test."""
+        command = [*self._command, *map(str, arguments)]
+        done = subprocess.run(command, capture_output=True, text=True, timeout=120, check=False)
+        if done.returncode == 1 and done.stderr.strip() and "panicked" not in done.stderr:
+            raise Refused(done.stderr)
+        assert done.returncode == 0, f"{shlex.join(command)}: {done.returncode}\n{done.stderr}"
+        return done.stdout
+
+    def convert(self, source: Path, *flags: object) -> Path:
+        """Converts a model, and returns the path of the `.dnk`."""
+        converted = self.path(".dnk")
+        self.call("convert", source, "-o", converted, *flags)
+        return converted
+
+    def run(self, model: Path, inputs: Sequence[Array], *flags: object) -> list[Array]:
+        """Runs a `.dnk` or a source model on arrays, and returns its outputs."""
+        files = [self.path(".npy") for _ in inputs]
+        for file, array in zip(files, inputs, strict=True):
+            np.save(file, array)
+        folder = self.path()
+        self.call("run", model, *files, "--output-dir", folder, *flags)
+        count = len(list(folder.glob("output_*.npy")))
+        return [np.load(folder / f"output_{index}.npy") for index in range(count)]
+
+    def backends(self, model: Path, inputs: Sequence[Array]) -> list[str]:
+        """The CPU backends that this machine has, found by running a model that works."""
+        available = []
+        for backend in ["portable", "neon", "avx2", "avx512"]:
+            try:
+                self.run(model, inputs, "--backend", backend)
+            except Refused:
+                continue
+            available.append(backend)
+        return available
+
+
+def assert_matches(outputs: Sequence[Array], expected: Sequence[Array]) -> None:
+    """Shapes and types agree, integers are equal, and floats are within 1e-3 of the largest."""
+    assert [(a.shape, a.dtype) for a in outputs] == [(a.shape, a.dtype) for a in expected]
+    for got, want in zip(outputs, expected, strict=True):
+        if want.dtype.kind == "f":
+            largest = np.abs(want[np.isfinite(want)]).max(initial=0)
+            np.testing.assert_allclose(got, want, rtol=0, atol=1e-3 * largest + 1e-5)
+        else:
+            np.testing.assert_array_equal(got, want)
+
+
+@pytest.fixture
+def dunnock(tmp_path: Path) -> Dunnock:
+    return Dunnock(tmp_path)
