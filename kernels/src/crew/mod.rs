@@ -1,0 +1,1 @@
+//! Fork-join over a fixed set of threads.

@@ -1,0 +1,309 @@
+//! The vector trait that generic kernel bodies are written over.
+//!
+//! A body implements [`Vectorized`]; [`Simd::run`] calls it inside a function that has the
+//! instruction set switched on. Intrinsics are only inlined there, so **the body and every function
+//! or closure through which it passes vectors must be `#[inline(always)]`**. One that is not still
+//! gives right results, many times more slowly.
+
+use half::f16;
+
+/// Implements trait methods with intrinsics, whose only precondition is the CPU feature.
+#[cfg(any(target_arch = "x86_64", neon_intrinsics))]
+macro_rules! intrinsics {
+    ($($name:ident($($argument:ident: $type:ty),*) -> $output:ty = $body:expr;)*) => {$(
+        #[inline(always)]
+        fn $name(self, $($argument: $type),*) -> $output {
+            // SAFETY: `self` proves that the CPU has the instructions.
+            unsafe { $body }
+        }
+    )*};
+}
+
+#[cfg(target_arch = "x86_64")]
+mod avx2;
+#[cfg(target_arch = "x86_64")]
+mod avx512;
+#[cfg(neon_intrinsics)]
+mod neon;
+mod portable;
+#[cfg(test)]
+mod tests;
+
+#[cfg(neon_intrinsics)]
+pub(crate) use neon::Neon;
+pub(crate) use portable::Portable;
+#[cfg(target_arch = "x86_64")]
+pub(crate) use {avx2::Avx2, avx512::Avx512};
+
+/// The most lanes that any [`Simd`] has.
+pub const MAX_LANES: usize = 16;
+
+/// A computation written once for every instruction set.
+pub trait Vectorized {
+    /// What it returns.
+    type Output;
+
+    /// The body. Mark it `#[inline(always)]`.
+    fn run<S: Simd>(self, simd: S) -> Self::Output;
+}
+
+/// Operations on vectors of `f32`. A value of the type proves that the CPU has them.
+pub trait Simd: Copy {
+    /// Values in a vector: 4, 8 or 16.
+    const LANES: usize;
+    /// A vector.
+    type F32: Copy;
+    /// The result of a comparison.
+    type Mask: Copy;
+
+    /// Runs `body` in a function of its own, compiled for this instruction set.
+    fn run<V: Vectorized>(self, body: V) -> V::Output;
+
+    /// `value` in every lane.
+    fn splat(self, value: f32) -> Self::F32;
+    /// `a + b`.
+    fn add(self, a: Self::F32, b: Self::F32) -> Self::F32;
+    /// `a - b`.
+    fn sub(self, a: Self::F32, b: Self::F32) -> Self::F32;
+    /// `a * b`.
+    fn mul(self, a: Self::F32, b: Self::F32) -> Self::F32;
+    /// `a / b`, correctly rounded. Slow on armv7: see [`Simd::reciprocal`].
+    fn div(self, a: Self::F32, b: Self::F32) -> Self::F32;
+    /// `a * b + c`, fused where the instruction set can.
+    fn mul_add(self, a: Self::F32, b: Self::F32, c: Self::F32) -> Self::F32;
+    /// The smaller value. A NaN in `b` is kept; one in `a` may be lost.
+    fn min(self, a: Self::F32, b: Self::F32) -> Self::F32;
+    /// The larger value. A NaN in `b` is kept; one in `a` may be lost.
+    fn max(self, a: Self::F32, b: Self::F32) -> Self::F32;
+    /// The square root, correctly rounded.
+    fn sqrt(self, a: Self::F32) -> Self::F32;
+
+    /// `a < b`.
+    fn lt(self, a: Self::F32, b: Self::F32) -> Self::Mask;
+    /// `a <= b`.
+    fn le(self, a: Self::F32, b: Self::F32) -> Self::Mask;
+    /// `a == b`.
+    fn eq(self, a: Self::F32, b: Self::F32) -> Self::Mask;
+    /// `yes` where `mask` holds, `no` elsewhere.
+    fn select(self, mask: Self::Mask, yes: Self::F32, no: Self::F32) -> Self::F32;
+
+    /// Bitwise and.
+    fn and(self, a: Self::F32, b: Self::F32) -> Self::F32;
+    /// Bitwise or.
+    fn or(self, a: Self::F32, b: Self::F32) -> Self::F32;
+    /// Bitwise exclusive or.
+    fn xor(self, a: Self::F32, b: Self::F32) -> Self::F32;
+    /// Shifts each lane's bits left by less than 32.
+    fn shift_left(self, a: Self::F32, bits: i32) -> Self::F32;
+    /// Shifts each lane's bits right by less than 32, bringing in zeros.
+    fn shift_right(self, a: Self::F32, bits: i32) -> Self::F32;
+    /// Takes each lane's bits as an `i32` and converts that number to `f32`.
+    fn convert_integer_bits(self, a: Self::F32) -> Self::F32;
+
+    /// `a0 b0 a1 b1 ...`, in two vectors.
+    fn interleave(self, a: Self::F32, b: Self::F32) -> [Self::F32; 2];
+    /// The even and the odd values of `a` followed by `b`: the inverse of [`Simd::interleave`].
+    fn deinterleave(self, a: Self::F32, b: Self::F32) -> [Self::F32; 2];
+
+    /// Transposes a block, whatever the number of lanes.
+    #[inline(always)]
+    fn transpose_4x4(self, rows: [[f32; 4]; 4]) -> [[f32; 4]; 4] {
+        core::array::from_fn(|column| rows.map(|row| row[column]))
+    }
+
+    /// Zero in every lane.
+    #[inline(always)]
+    fn zero(self) -> Self::F32 {
+        self.splat(0.0)
+    }
+
+    /// `|a|`.
+    #[inline(always)]
+    fn abs(self, a: Self::F32) -> Self::F32 {
+        self.and(a, self.splat(f32::from_bits(0x7fff_ffff)))
+    }
+
+    /// `-a`.
+    #[inline(always)]
+    fn neg(self, a: Self::F32) -> Self::F32 {
+        self.xor(a, self.splat(-0.0))
+    }
+
+    /// `magnitude`, which must not be negative, with the sign of `sign`.
+    #[inline(always)]
+    fn with_sign(self, magnitude: Self::F32, sign: Self::F32) -> Self::F32 {
+        self.or(magnitude, self.and(sign, self.splat(-0.0)))
+    }
+
+    /// `a` limited to `low..=high`. NaN stays NaN.
+    #[inline(always)]
+    fn clamp(self, a: Self::F32, low: Self::F32, high: Self::F32) -> Self::F32 {
+        self.min(high, self.max(low, a))
+    }
+
+    /// `1 / a`, to within two units in the last place.
+    #[inline(always)]
+    fn reciprocal(self, a: Self::F32) -> Self::F32 {
+        self.div(self.splat(1.0), a)
+    }
+
+    /// The nearest integer, ties to even.
+    #[inline(always)]
+    fn round(self, a: Self::F32) -> Self::F32 {
+        // From 2^23 up every float is an integer, so adding that rounds the fraction away.
+        let (magnitude, limit) = (self.abs(a), self.splat(8_388_608.0));
+        let rounded = self.with_sign(self.sub(self.add(magnitude, limit), limit), a);
+        self.select(self.lt(magnitude, limit), rounded, a)
+    }
+
+    /// The largest integer not above `a`.
+    #[inline(always)]
+    fn floor(self, a: Self::F32) -> Self::F32 {
+        let rounded = self.round(a);
+        self.select(self.lt(a, rounded), self.sub(rounded, self.splat(1.0)), rounded)
+    }
+
+    /// The sum of the lanes.
+    #[inline(always)]
+    fn sum_lanes(self, mut a: Self::F32) -> f32 {
+        for _ in 0..Self::LANES.ilog2() {
+            let [even, odd] = self.deinterleave(a, a);
+            a = self.add(even, odd);
+        }
+        self.to_array(a)[0]
+    }
+
+    /// The largest lane.
+    #[inline(always)]
+    fn max_lanes(self, mut a: Self::F32) -> f32 {
+        for _ in 0..Self::LANES.ilog2() {
+            let [even, odd] = self.deinterleave(a, a);
+            a = self.max(even, odd);
+        }
+        self.to_array(a)[0]
+    }
+
+    /// The lanes, followed by zeros.
+    #[inline(always)]
+    fn to_array(self, a: Self::F32) -> [f32; MAX_LANES] {
+        let mut lanes = [0.0; MAX_LANES];
+        self.store(&mut lanes, a);
+        lanes
+    }
+
+    /// The first `LANES` values. Panics if there are fewer.
+    #[inline(always)]
+    fn load(self, source: &[f32]) -> Self::F32 {
+        // SAFETY: the slicing checks the length.
+        unsafe { self.read(source[..Self::LANES].as_ptr()) }
+    }
+
+    /// Overwrites the first `LANES` values. Panics if there are fewer.
+    #[inline(always)]
+    fn store(self, target: &mut [f32], a: Self::F32) {
+        // SAFETY: the slicing checks the length.
+        unsafe { self.write(target[..Self::LANES].as_mut_ptr(), a) }
+    }
+
+    /// Up to `LANES` values, followed by zeros.
+    #[inline(always)]
+    fn load_partial(self, source: &[f32]) -> Self::F32 {
+        if source.len() >= Self::LANES {
+            return self.load(source);
+        }
+        // SAFETY: the count is the slice's length, and below `LANES`.
+        unsafe { self.read_partial(source.as_ptr(), source.len()) }
+    }
+
+    /// Stores as many lanes as fit.
+    #[inline(always)]
+    fn store_partial(self, target: &mut [f32], a: Self::F32) {
+        if target.len() >= Self::LANES {
+            return self.store(target, a);
+        }
+        // SAFETY: the count is the slice's length, and below `LANES`.
+        unsafe { self.write_partial(target.as_mut_ptr(), target.len(), a) }
+    }
+
+    /// Reads a vector.
+    ///
+    /// # Safety
+    /// `LANES` values must be readable.
+    #[inline(always)]
+    unsafe fn read(self, source: *const f32) -> Self::F32 {
+        const { assert!(size_of::<Self::F32>() == Self::LANES * 4) };
+        // SAFETY: the caller's promise; a vector is its lanes in order. Unlike `read_unaligned`, a
+        // typed copy tells the compiler that the address is aligned for `f32`.
+        unsafe {
+            let mut vector = core::mem::MaybeUninit::<Self::F32>::uninit();
+            source.copy_to_nonoverlapping(vector.as_mut_ptr().cast(), Self::LANES);
+            vector.assume_init()
+        }
+    }
+
+    /// Writes a vector.
+    ///
+    /// # Safety
+    /// `LANES` values must be writable.
+    #[inline(always)]
+    unsafe fn write(self, target: *mut f32, a: Self::F32) {
+        // SAFETY: the caller's promise; a vector is its lanes in order.
+        unsafe { target.copy_from_nonoverlapping((&raw const a).cast(), Self::LANES) }
+    }
+
+    /// Reads `count` values, followed by zeros.
+    ///
+    /// # Safety
+    /// `count` must be below `LANES`, and that many values readable.
+    #[inline(always)]
+    unsafe fn read_partial(self, source: *const f32, count: usize) -> Self::F32 {
+        let mut lanes = [0.0; MAX_LANES];
+        for (index, lane) in lanes[..Self::LANES - 1].iter_mut().enumerate() {
+            if index < count {
+                // SAFETY: the caller's promise.
+                *lane = unsafe { *source.add(index) };
+            }
+        }
+        self.load(&lanes)
+    }
+
+    /// Writes the first `count` lanes.
+    ///
+    /// # Safety
+    /// `count` must be below `LANES`, and that many values writable.
+    #[inline(always)]
+    unsafe fn write_partial(self, target: *mut f32, count: usize, a: Self::F32) {
+        for (index, &lane) in self.to_array(a)[..Self::LANES - 1].iter().enumerate() {
+            if index < count {
+                // SAFETY: the caller's promise.
+                unsafe { *target.add(index) = lane };
+            }
+        }
+    }
+
+    /// Reads and widens a vector of `f16`.
+    ///
+    /// # Safety
+    /// `LANES` values must be readable.
+    #[inline(always)]
+    unsafe fn read_f16(self, source: *const f16) -> Self::F32 {
+        let mut lanes = [0.0; MAX_LANES];
+        for (index, lane) in lanes[..Self::LANES].iter_mut().enumerate() {
+            // SAFETY: the caller's promise.
+            *lane = unsafe { *source.add(index) }.to_f32();
+        }
+        self.load(&lanes)
+    }
+
+    /// Rounds a vector to `f16` and writes it.
+    ///
+    /// # Safety
+    /// `LANES` values must be writable.
+    #[inline(always)]
+    unsafe fn write_f16(self, target: *mut f16, a: Self::F32) {
+        for (index, &lane) in self.to_array(a)[..Self::LANES].iter().enumerate() {
+            // SAFETY: the caller's promise.
+            unsafe { *target.add(index) = f16::from_f32(lane) };
+        }
+    }
+}
