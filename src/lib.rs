@@ -1,1 +1,21 @@
-//! Dunnock.
+//! Dunnock runs neural networks on ARM boards, and on the machines that build for them.
+//!
+//! A [`Model`] is one mapped `.dnk` file, which any number of threads share. Each thread runs it
+//! through a [`Session`], whose memory is one arena of a size known in advance.
+//!
+//! ```no_run
+//! use dunnock::{Model, Options, Session};
+//!
+//! let model = Model::open("mobilenet.dnk")?;
+//! let mut session = Session::new(&model, &Options::new().threads(4))?;
+//! session.input_mut::<f32>(0)?.fill(0.5);
+//! session.run()?;
+//! let scores: &[f32] = session.output(0)?;
+//! # Ok::<(), dunnock::Error>(())
+//! ```
+#![forbid(unsafe_code)]
+
+pub use dunnock_runtime::{
+    Backend, Blank, DataType, Element, Error, Executor, ImageInput, Model, Observer, Options, Port,
+    Quantization, Session, Shape, Step, Text,
+};

@@ -1,1 +1,148 @@
-//! Fork-join over a fixed set of threads.
+//! Fork-join over threads that are enlisted once for a whole inference.
+//!
+//! Waking a thread takes longer than many layers do. So the helpers are woken once, spin between
+//! layers, and leave when the inference ends. The leader takes work from the same queue as they do,
+//! and so never waits for a helper that has not arrived.
+
+mod board;
+mod queue;
+
+use core::slice;
+
+use crate::FlushDenormals;
+use board::Board;
+use queue::Queue;
+
+/// Lends threads to a session for the length of one inference.
+pub trait Executor: Sync {
+    /// Calls `lead` once on this thread, while up to `helpers` other threads each call `help`.
+    /// Returns when all those calls have. `help` returns soon after `lead` does, and it is
+    /// harmless to start it late or never.
+    fn enlist(&self, helpers: usize, help: &(dyn Fn() + Sync), lead: &mut dyn FnMut());
+
+    /// Called again and again by a thread that has waited a while for the others.
+    fn relax(&self) {
+        core::hint::spin_loop();
+    }
+}
+
+/// The threads of one inference, each with its own scratch memory.
+pub struct Workers<'a> {
+    board: Option<&'a Board<'a>>,
+    threads: usize,
+    scratch: &'a mut [u8],
+}
+
+impl<'a> Workers<'a> {
+    /// Only the calling thread.
+    pub fn alone(scratch: &'a mut [u8]) -> Self {
+        Self { board: None, threads: 1, scratch }
+    }
+
+    /// Runs `lead` with `threads` workers, among which `scratch` is divided evenly.
+    pub fn enlist(
+        executor: &dyn Executor,
+        threads: usize,
+        scratch: &mut [u8],
+        lead: &mut dyn FnMut(Workers),
+    ) {
+        let board = Board::new(executor, threads);
+        let help = || {
+            let _flush = FlushDenormals::new();
+            board.serve();
+        };
+        executor.enlist(threads - 1, &help, &mut || {
+            let _dismissal = board.dismiss_on_drop();
+            lead(Workers { board: Some(&board), threads, scratch });
+        });
+    }
+
+    /// The number of workers.
+    pub fn threads(&self) -> usize {
+        self.threads
+    }
+
+    /// A shorter-lived handle on the same workers.
+    pub fn reborrow(&mut self) -> Workers<'_> {
+        Workers { board: self.board, threads: self.threads, scratch: self.scratch }
+    }
+
+    /// The calling thread's scratch.
+    pub fn scratch(&mut self) -> &mut [u8] {
+        let share = self.scratch.len() / self.threads;
+        &mut self.scratch[..share]
+    }
+
+    /// Calls `work` on each item, with the scratch of whichever thread takes it.
+    pub fn for_each<I: Iterator + Send>(
+        &mut self,
+        items: I,
+        work: impl Fn(I::Item, &mut [u8]) + Sync,
+    ) {
+        let lone = items.size_hint().1.is_some_and(|most| most <= 1);
+        let queue = Queue::new(items);
+        self.on_each_thread(lone, &|scratch| {
+            while let Some(item) = queue.pop() {
+                work(item, scratch);
+            }
+        });
+    }
+
+    fn on_each_thread(&mut self, lone: bool, job: &(dyn Fn(&mut [u8]) + Sync)) {
+        let Some(board) = self.board.filter(|_| !lone) else { return job(self.scratch()) };
+        let share = self.scratch.len() / self.threads;
+        let scratch = SharedScratch(self.scratch.as_mut_ptr());
+        board.share(&|seat| {
+            let scratch = &scratch;
+            // SAFETY: the board gives each thread its own seat below `threads`, so the shares are
+            // disjoint parts of `self.scratch`, which stays borrowed until `share` returns.
+            job(unsafe { slice::from_raw_parts_mut(scratch.0.add(seat * share), share) });
+        });
+    }
+}
+
+struct SharedScratch(*mut u8);
+
+// SAFETY: each thread reaches only its own share through the pointer.
+unsafe impl Sync for SharedScratch {}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Starts this many threads, whatever it is asked for.
+    struct Spawner(usize);
+
+    impl Executor for Spawner {
+        fn enlist(&self, _: usize, help: &(dyn Fn() + Sync), lead: &mut dyn FnMut()) {
+            std::thread::scope(|scope| {
+                for _ in 0..self.0 {
+                    scope.spawn(help);
+                }
+                lead();
+            });
+        }
+
+        fn relax(&self) {
+            std::thread::yield_now();
+        }
+    }
+
+    #[test]
+    fn every_item_is_done_once_however_many_helpers_come() {
+        for helpers in [0, 2, 5] {
+            let mut counts = [0u8; 37];
+            Workers::enlist(&Spawner(helpers), 3, &mut [0; 12], &mut |mut workers| {
+                for _ in 0..50 {
+                    workers.for_each(counts.iter_mut().enumerate(), |(index, count), scratch| {
+                        scratch.fill(index as u8);
+                        std::thread::yield_now();
+                        assert_eq!(scratch, [index as u8; 4], "scratch is shared");
+                        *count += 1;
+                    });
+                }
+            });
+            assert_eq!(counts, [50; 37]);
+        }
+    }
+}

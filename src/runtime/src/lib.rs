@@ -1,1 +1,33 @@
-//! The runtime.
+//! Dunnock's runtime: it verifies a `.dnk` file and walks its plan, without a heap.
+//!
+//! Programs should use the `dunnock` crate, which re-exports the stable part of this one. The
+//! public modules here are for the converter and the other backends, and may change.
+#![cfg_attr(not(any(feature = "std", test)), no_std)]
+#![allow(clippy::result_large_err, reason = "errors hold their text inline, for want of a heap")]
+
+#[macro_use]
+mod error;
+#[macro_use]
+pub mod format;
+
+pub mod banded;
+pub mod operator;
+pub mod ops;
+#[cfg(feature = "std")]
+pub mod placement;
+pub mod plan;
+pub mod tensor;
+
+mod data_type;
+#[cfg(feature = "std")]
+mod hosted;
+mod model;
+mod session;
+mod shape;
+
+pub use data_type::{DataType, Element, Quantization};
+pub use dunnock_kernels::crew::Executor;
+pub use error::{Error, Fault, Text};
+pub use model::{Blank, ImageInput, Model, Port};
+pub use session::{Backend, Observer, Options, Session, Step};
+pub use shape::Shape;

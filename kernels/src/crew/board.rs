@@ -1,0 +1,105 @@
+//! Where the leader posts one job at a time for the helpers to join.
+
+use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
+
+use super::Executor;
+
+type Job<'a> = &'a (dyn Fn(usize) + Sync);
+
+/// The low bits of the state count the helpers inside the job.
+const INSIDE: usize = OPEN - 1;
+/// Set while helpers may join the job.
+const OPEN: usize = 1 << 12;
+/// The high bits number the jobs, so that a helper joins each only once.
+const SERIAL: usize = OPEN << 1;
+/// Spins before a waiting thread lets the executor give its core away.
+const PATIENCE: u32 = 2000;
+
+pub struct Board<'a> {
+    executor: &'a dyn Executor,
+    seats: usize,
+    next_seat: AtomicUsize,
+    state: AtomicUsize,
+    /// Points to a [`Job`] on the leader's stack while the job is open or has helpers inside.
+    job: AtomicPtr<()>,
+    dismissed: AtomicBool,
+}
+
+/// Runs its function when dropped, so that a panic cannot leave other threads waiting.
+pub struct Finally<F: FnMut()>(pub F);
+
+impl<F: FnMut()> Drop for Finally<F> {
+    fn drop(&mut self) {
+        (self.0)();
+    }
+}
+
+impl<'a> Board<'a> {
+    pub fn new(executor: &'a dyn Executor, seats: usize) -> Self {
+        Self {
+            executor,
+            seats: seats.min(INSIDE),
+            next_seat: AtomicUsize::new(1),
+            state: AtomicUsize::new(0),
+            job: AtomicPtr::default(),
+            dismissed: AtomicBool::new(false),
+        }
+    }
+
+    /// Runs `job` in seat 0, and in the seat of each helper that joins before that call returns.
+    pub fn share(&self, job: Job) {
+        self.job.store((&raw const job).cast_mut().cast(), Relaxed);
+        self.state.fetch_add(SERIAL | OPEN, Release);
+        let _close = Finally(|| {
+            self.state.fetch_and(!OPEN, AcqRel);
+            self.wait_until(|| self.state.load(Acquire) & INSIDE == 0);
+        });
+        job(0);
+    }
+
+    /// Joins jobs until the leader dismisses the helpers.
+    pub fn serve(&self) {
+        let seat = self.next_seat.fetch_add(1, Relaxed);
+        if seat >= self.seats {
+            return;
+        }
+        let mut finished = 0;
+        loop {
+            let mut state = 0;
+            self.wait_until(|| {
+                state = self.state.load(Relaxed);
+                (state & OPEN != 0 && state / SERIAL != finished) || self.dismissed.load(Relaxed)
+            });
+            if self.dismissed.load(Relaxed) {
+                return;
+            }
+            if self.state.compare_exchange(state, state + 1, Acquire, Relaxed).is_ok() {
+                let _leave = Finally(|| {
+                    self.state.fetch_sub(1, Release);
+                });
+                // SAFETY: this thread was counted in while the job was open, and `share` keeps the
+                // job alive until the count is back at zero.
+                let job = unsafe { *self.job.load(Relaxed).cast::<Job>() };
+                job(seat);
+                finished = state / SERIAL;
+            }
+        }
+    }
+
+    pub fn dismiss_on_drop(&self) -> Finally<impl FnMut()> {
+        Finally(|| self.dismissed.store(true, Relaxed))
+    }
+
+    fn wait_until(&self, mut ready: impl FnMut() -> bool) {
+        let mut spins = 0;
+        while !ready() {
+            if spins < PATIENCE {
+                spins += 1;
+                core::hint::spin_loop();
+            } else {
+                self.executor.relax();
+            }
+        }
+    }
+}

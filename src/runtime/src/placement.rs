@@ -1,0 +1,145 @@
+//! Giving each blob an offset, so that blobs which are live together do not overlap.
+//!
+//! Blobs are placed one by one, each in the smallest gap that the blobs it meets have left. Which
+//! order packs best depends on the network, so a few are tried.
+
+use core::cmp::Reverse;
+use core::ops::Range;
+
+use crate::format::ALIGNMENT;
+
+/// Steps to a bucket of the index that finds the blobs live at some time.
+const BUCKET_STEPS: usize = 16;
+
+/// A block of memory and the steps through which it must keep its contents.
+#[derive(Clone, Copy, Debug)]
+pub struct Blob {
+    /// Its size.
+    pub bytes: u64,
+    /// The step that writes it.
+    pub first: usize,
+    /// The last step that uses it.
+    pub last: usize,
+}
+
+impl Blob {
+    fn padded(&self) -> u64 {
+        self.bytes.next_multiple_of(ALIGNMENT as u64)
+    }
+
+    fn meets(&self, other: &Self) -> bool {
+        self.first <= other.last && other.first <= self.last
+    }
+}
+
+/// Where the blobs go.
+#[derive(Clone, Debug)]
+pub struct Placement {
+    /// Each blob's offset, a multiple of [`ALIGNMENT`].
+    pub offsets: Vec<u64>,
+    /// The size of the arena.
+    pub bytes: u64,
+    /// The most bytes that are live at once, below which no placement can go.
+    pub live_bytes: u64,
+}
+
+/// Places the blobs in as small an arena as it can find.
+pub fn place(blobs: &[Blob]) -> Placement {
+    let steps = blobs.iter().map(|blob| blob.last + 1).max().unwrap_or(0);
+    let live_bytes = peak(blobs, steps);
+    let largest_first = |blob: &Blob| blob.bytes;
+    // What lives throughout goes to the bottom, where it cannot split the free space.
+    let lasting_first = |blob: &Blob| match blob.last + 1 - blob.first == steps {
+        true => u64::MAX,
+        false => blob.bytes,
+    };
+    let earliest_first = |blob: &Blob| u64::MAX - blob.first as u64;
+    let orders: [&dyn Fn(&Blob) -> u64; 3] = [&lasting_first, &largest_first, &earliest_first];
+    let attempts = orders.map(|priority| {
+        let offsets = place_in_order(blobs, steps, priority);
+        let ends = blobs.iter().zip(&offsets).map(|(blob, offset)| offset + blob.padded());
+        Placement { bytes: ends.max().unwrap_or(0), offsets, live_bytes }
+    });
+    attempts.into_iter().min_by_key(|placement| placement.bytes).expect("there are attempts")
+}
+
+fn peak(blobs: &[Blob], steps: usize) -> u64 {
+    let mut change = vec![0i64; steps + 1];
+    for blob in blobs {
+        change[blob.first] += blob.padded() as i64;
+        change[blob.last + 1] -= blob.padded() as i64;
+    }
+    let live = change.iter().scan(0, |live, change| {
+        *live += change;
+        Some(*live as u64)
+    });
+    live.max().unwrap_or(0)
+}
+
+fn place_in_order(blobs: &[Blob], steps: usize, priority: &dyn Fn(&Blob) -> u64) -> Vec<u64> {
+    let mut order: Vec<usize> = (0..blobs.len()).collect();
+    order.sort_by_key(|&index| Reverse(priority(&blobs[index])));
+    let mut offsets = vec![0; blobs.len()];
+    let mut buckets = vec![Vec::<usize>::new(); steps.div_ceil(BUCKET_STEPS)];
+    let mut taken = Vec::new();
+    for index in order {
+        let blob = &blobs[index];
+        let buckets = &mut buckets[blob.first / BUCKET_STEPS..=blob.last / BUCKET_STEPS];
+        let neighbours = buckets.iter().flatten().filter(|&&other| blobs[other].meets(blob));
+        taken.clear();
+        taken.extend(neighbours.map(|&other| offsets[other]..offsets[other] + blobs[other].padded()));
+        offsets[index] = best_gap(&mut taken, blob.padded());
+        buckets.iter_mut().for_each(|bucket| bucket.push(index));
+    }
+    offsets
+}
+
+/// The start of the smallest gap between `taken` that holds `bytes`, or else their end.
+fn best_gap(taken: &mut [Range<u64>], bytes: u64) -> u64 {
+    taken.sort_unstable_by_key(|range| range.start);
+    let (mut end, mut best) = (0, None);
+    for range in taken {
+        let gap = range.start.saturating_sub(end);
+        if gap >= bytes && best.is_none_or(|(smallest, _)| gap < smallest) {
+            best = Some((gap, end));
+        }
+        end = end.max(range.end);
+    }
+    best.map_or(end, |(_, start)| start)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn live_blobs_never_overlap() {
+        for seed in 0..200 {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let blobs: Vec<Blob> = (0..random.usize(0..60))
+                .map(|_| {
+                    let first = random.usize(0..50);
+                    Blob { bytes: random.u64(0..5000), first, last: first + random.usize(0..25) }
+                })
+                .collect();
+            let Placement { offsets, bytes, live_bytes } = place(&blobs);
+            assert!(live_bytes <= bytes, "seed {seed}");
+            for (a, blob) in blobs.iter().enumerate() {
+                assert!(offsets[a] % 64 == 0 && offsets[a] + blob.bytes <= bytes, "seed {seed}");
+                for (b, other) in blobs[..a].iter().enumerate() {
+                    let together = (blob.first..=blob.last).any(|t| (other.first..=other.last).contains(&t));
+                    let shared = offsets[a].max(offsets[b])
+                        < (offsets[a] + blob.bytes).min(offsets[b] + other.bytes);
+                    assert!(!(together && shared), "seed {seed}: blobs {a} and {b} overlap");
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn a_line_of_layers_needs_two_blobs() {
+        let blobs: Vec<Blob> =
+            (0..40).map(|step| Blob { bytes: 640, first: step, last: step + 1 }).collect();
+        assert_eq!(place(&blobs).bytes, 1280);
+    }
+}

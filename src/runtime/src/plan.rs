@@ -1,0 +1,261 @@
+//! The tables of a `.dnk` file, read in place with every index checked.
+
+use bytemuck::Pod;
+
+use crate::format::{
+    DimRecord, Header, LayerRecord, Layout, MAGIC, MAX_BYTES, NONE, PortRecord, REQUIRED_ALIGNMENT,
+    Section, Span, StateRecord, Storage, Summary, TensorRecord, VERSION, tag,
+};
+use crate::ops::Op;
+use crate::tensor::TensorInfo;
+use crate::{DataType, Error, Fault, Quantization, Shape, Text};
+
+const OUT_OF_RANGE: Fault = Fault("an index is out of range");
+
+/// A file split into its sections.
+#[derive(Clone, Copy, Default)]
+pub struct Plan<'a> {
+    /// The whole file.
+    pub file: &'a [u8],
+    /// The part of the arena that holds blobs and state.
+    pub blob_bytes: usize,
+    /// The most bytes that are live at once.
+    pub live_bytes: u64,
+    /// The dimension table.
+    pub dims: &'a [DimRecord],
+    /// The tensors.
+    pub tensors: &'a [TensorRecord],
+    /// The layers, in order.
+    pub layers: &'a [LayerRecord],
+    /// The model's inputs.
+    pub inputs: &'a [PortRecord],
+    /// The model's outputs.
+    pub outputs: &'a [PortRecord],
+    /// The tensors that outlive a run.
+    pub states: &'a [StateRecord],
+    /// The labels, each ended by a line feed; not yet known to be UTF-8.
+    pub labels: &'a [u8],
+    /// The constants.
+    pub weights: &'a [u8],
+    words: &'a [u32],
+    text: &'a [u8],
+}
+
+/// A layer, with its lists looked up.
+#[derive(Clone, Copy)]
+pub struct Layer<'a> {
+    /// The operator and its parameters.
+    pub op: Op,
+    /// Input tensors, [`NONE`] for an absent one.
+    pub inputs: &'a [u32],
+    /// Output tensors.
+    pub outputs: &'a [u32],
+    /// Indices into the dimension table.
+    pub extents: &'a [u32],
+    /// The Boolean scalar that must be true for it to run.
+    pub guard: Option<u32>,
+    /// How many of the following layers run depth-first with it.
+    pub chained: usize,
+}
+
+impl<'a> Plan<'a> {
+    /// Reads the header and the section directory. The tables' contents are not yet verified.
+    pub(crate) fn parse(file: &'a [u8]) -> Result<Self, Error> {
+        let header = read_header(file)?;
+        let file = &file[..header.file_bytes as usize];
+        let directory_bytes = u64::from(header.sections) * size_of::<Section>() as u64;
+        let directory: &[Section] = table(file, size_of::<Header>() as u64, directory_bytes)?;
+        let mut plan = Self { file, ..Self::default() };
+        let mut summary: &[Summary] = &[];
+        for &Section { tag, required, offset, bytes } in directory {
+            ensure!(offset.is_multiple_of(REQUIRED_ALIGNMENT as u64), "a section is misaligned");
+            match tag {
+                tag::SUMMARY => summary = table(file, offset, bytes)?,
+                tag::DIMS => plan.dims = table(file, offset, bytes)?,
+                tag::TENSORS => plan.tensors = table(file, offset, bytes)?,
+                tag::LAYERS => plan.layers = table(file, offset, bytes)?,
+                tag::INPUTS => plan.inputs = table(file, offset, bytes)?,
+                tag::OUTPUTS => plan.outputs = table(file, offset, bytes)?,
+                tag::STATES => plan.states = table(file, offset, bytes)?,
+                tag::WORDS => plan.words = table(file, offset, bytes)?,
+                tag::TEXT => plan.text = table(file, offset, bytes)?,
+                tag::LABELS => plan.labels = table(file, offset, bytes)?,
+                tag::WEIGHTS => plan.weights = table(file, offset, bytes)?,
+                _ => {
+                    ensure!(required == 0, "it has a section that needs a newer Dunnock");
+                }
+            }
+        }
+        let summary = summary.first().ok_or(Fault("it has no summary"))?;
+        ensure!(summary.blob_bytes <= MAX_BYTES as u64, "its arena is over the limit of 1 GiB");
+        plan.blob_bytes = summary.blob_bytes as usize;
+        plan.live_bytes = summary.live_bytes;
+        Ok(plan)
+    }
+
+    /// The words that `span` covers.
+    pub fn words(&self, span: Span) -> Result<&'a [u32], Fault> {
+        span.of(self.words).ok_or(OUT_OF_RANGE)
+    }
+
+    /// The name that `span` covers, or nothing if it is damaged.
+    pub fn text(&self, span: Span) -> &'a str {
+        span.of(self.text).and_then(|bytes| str::from_utf8(bytes).ok()).unwrap_or_default()
+    }
+
+    /// One tensor's record.
+    pub fn tensor(&self, index: u32) -> Result<&'a TensorRecord, Fault> {
+        self.tensors.get(index as usize).ok_or(OUT_OF_RANGE)
+    }
+
+    /// One layer.
+    pub fn layer(&self, index: usize) -> Result<Layer<'a>, Fault> {
+        let record = self.layers.get(index).ok_or(OUT_OF_RANGE)?;
+        Ok(Layer {
+            op: Op::decode(record.operator, self.words(record.parameters)?)?,
+            inputs: self.words(record.inputs)?,
+            outputs: self.words(record.outputs)?,
+            extents: self.words(record.extents)?,
+            guard: (record.guard != NONE).then_some(record.guard),
+            chained: record.chained as usize,
+        })
+    }
+
+    /// One layer's name.
+    pub fn layer_name(&self, index: usize) -> &'a str {
+        self.layers.get(index).map_or("", |record| self.text(record.name))
+    }
+
+    /// The index of the first layer of each step: a lone layer, or a chain.
+    pub fn steps(&self) -> impl Iterator<Item = usize> + Clone + use<'a> {
+        let layers = self.layers;
+        core::iter::successors(Some(0), move |&first: &usize| {
+            first.checked_add(layers.get(first)?.chained as usize)?.checked_add(1)
+        })
+        .take_while(move |&first| first < layers.len())
+    }
+
+    /// The bytes of a constant that [`Sizes::tensor`] described.
+    pub fn weights(&self, info: &TensorInfo) -> &'a [u8] {
+        &self.weights[info.offset..][..info.bytes]
+    }
+
+    /// Makes an error that names a layer.
+    pub fn blame(&self, index: usize, fault: Fault) -> Error {
+        let operator = self.layer(index).map_or("unknown operator", |layer| layer.op.name());
+        Error::Layer { name: Text::new(self.layer_name(index)), operator, reason: fault.0 }
+    }
+}
+
+fn read_header(file: &[u8]) -> Result<Header, Error> {
+    let found = file.len() as u64;
+    if !file.iter().zip(MAGIC).all(|(&byte, magic)| byte == magic) {
+        return Err(Error::NotAModel);
+    }
+    let expected = size_of::<Header>();
+    let bytes = file.get(..expected).ok_or(Error::Truncated { found, expected: expected as u64 })?;
+    let header: Header = bytemuck::pod_read_unaligned(bytes);
+    if header.version != VERSION {
+        return Err(Error::Version { found: header.version });
+    }
+    if found < header.file_bytes {
+        return Err(Error::Truncated { found, expected: header.file_bytes });
+    }
+    if !file.as_ptr().addr().is_multiple_of(REQUIRED_ALIGNMENT) {
+        return Err(Error::Misaligned { what: "model", alignment: REQUIRED_ALIGNMENT });
+    }
+    Ok(header)
+}
+
+fn table<T: Pod>(file: &[u8], offset: u64, bytes: u64) -> Result<&[T], Fault> {
+    let inside = offset.checked_add(bytes).is_some_and(|end| end <= file.len() as u64);
+    ensure!(inside, "a section lies outside the file");
+    bytemuck::try_cast_slice(&file[offset as usize..][..bytes as usize])
+        .map_err(|_| Fault("a section is not a whole table"))
+}
+
+/// A plan at certain input sizes.
+#[derive(Clone, Copy)]
+pub struct Sizes<'a> {
+    plan: &'a Plan<'a>,
+    values: Option<&'a [i64]>,
+}
+
+impl<'a> Sizes<'a> {
+    /// The plan with every input and count at its largest.
+    pub fn largest(plan: &'a Plan<'a>) -> Self {
+        Self { plan, values: None }
+    }
+
+    /// The plan with these values of its dimension table.
+    pub fn new(plan: &'a Plan<'a>, values: &'a [i64]) -> Self {
+        Self { plan, values: Some(values) }
+    }
+
+    /// The plan.
+    pub fn plan(&self) -> &'a Plan<'a> {
+        self.plan
+    }
+
+    /// The value of one entry of the dimension table.
+    pub fn dim(&self, index: u32) -> Result<i64, Fault> {
+        match self.values {
+            Some(values) => values.get(index as usize).copied(),
+            None => self.plan.dims.get(index as usize).map(|record| record.value),
+        }
+        .ok_or(OUT_OF_RANGE)
+    }
+
+    /// Describes a tensor, having checked that it fits the bytes reserved for it.
+    pub fn tensor(&self, index: u32) -> Result<TensorInfo, Fault> {
+        let record = self.plan.tensor(index)?;
+        let data_type = DataType::from_code(record.data_type.into())?;
+        let mut info = TensorInfo::dense(data_type, self.shape(record, data_type)?);
+        info.storage = Storage::from_code(record.storage.into())?;
+        info.layout = Layout::from_code(record.layout)?;
+        info.quantization = (record.scale != 0.0)
+            .then_some(Quantization { scale: record.scale, zero_point: record.zero_point });
+
+        let room = match info.storage {
+            Storage::Arena => self.plan.blob_bytes,
+            Storage::Weights => self.plan.weights.len(),
+            Storage::Band => {
+                ensure!(record.stride == 0 && record.layout == 0, "a band is not plain");
+                return Ok(info);
+            }
+        };
+        let end = record.offset.checked_add(record.capacity);
+        ensure!(end.is_some_and(|end| end <= room as u64), "a tensor lies outside its storage");
+        info.offset = record.offset as usize;
+        let mut bytes = info.bytes as u64;
+        let mut alignment = data_type.size();
+        if info.layout != Layout::Plain {
+            ensure!(info.storage == Storage::Weights && record.stride == 0, "a blob is packed");
+            (bytes, alignment) = (record.capacity, REQUIRED_ALIGNMENT);
+            ensure!(bytes.is_multiple_of(4), "packed weights are not whole words");
+        } else if record.stride != 0 && bytes != 0 {
+            info.stride = record.stride as usize;
+            ensure!(info.stride >= info.channels(), "a tensor's rows overlap");
+            ensure!(info.stride <= MAX_BYTES / alignment, "a tensor's stride is too long");
+            let gaps = (info.pixels() as u64 - 1) * (info.stride - info.channels()) as u64;
+            bytes += gaps * data_type.size() as u64;
+        }
+        ensure!(info.offset.is_multiple_of(alignment), "a tensor is misaligned");
+        ensure!(bytes <= record.capacity, "a tensor is larger than was planned");
+        info.bytes = bytes as usize;
+        Ok(info)
+    }
+
+    fn shape(&self, record: &TensorRecord, data_type: DataType) -> Result<Shape, Fault> {
+        let dims = self.plan.words(record.shape)?;
+        let mut shape = Shape::zeros(dims.len()).ok_or(Fault("a tensor has over 8 axes"))?;
+        let mut bytes = data_type.size() as u64;
+        for (size, &dim) in shape.iter_mut().zip(dims) {
+            let value = u64::try_from(self.dim(dim)?).map_err(|_| Fault("a size is negative"))?;
+            bytes = bytes.saturating_mul(value.max(1));
+            ensure!(bytes <= MAX_BYTES as u64, "a tensor is over the limit of 1 GiB");
+            *size = value as usize;
+        }
+        Ok(shape)
+    }
+}

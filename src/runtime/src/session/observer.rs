@@ -1,0 +1,89 @@
+//! Watching a run, step by step.
+
+use core::fmt;
+
+use dunnock_kernels::Isa;
+
+use crate::operator::Operands;
+use crate::plan::{Layer, Sizes};
+use crate::tensor::{Tensor, TensorInfo};
+use crate::{DataType, Element, Shape};
+
+/// Called around each step of a run, on the thread that called it.
+pub trait Observer {
+    /// The step is about to run.
+    fn before(&mut self, _step: &Step) {}
+    /// The step has run.
+    fn after(&mut self, _step: &Step) {}
+}
+
+/// Observes nothing.
+impl Observer for () {}
+
+/// One layer, or a chain of layers that run together, depth-first.
+#[derive(Clone, Copy)]
+pub struct Step<'a> {
+    pub(crate) sizes: Sizes<'a>,
+    pub(crate) blobs: &'a [u8],
+    pub(crate) isa: Isa,
+    pub(crate) first: usize,
+}
+
+impl<'a> Step<'a> {
+    /// The positions of its layers among all the model's layers.
+    pub fn layers(&self) -> core::ops::Range<usize> {
+        self.first..self.first + 1 + self.sizes.plan().layers[self.first].chained as usize
+    }
+
+    /// Its name in the source model; for a chain, that of the last layer.
+    pub fn name(&self) -> &'a str {
+        self.sizes.plan().layer_name(self.layers().end - 1)
+    }
+
+    /// Its operator, or `Chain`.
+    pub fn operator(&self) -> &'static str {
+        let lone = self.each_layer().next().filter(|layer| layer.chained == 0);
+        lone.map_or("Chain", |layer| layer.op.name())
+    }
+
+    /// The kernel that runs it, with `+` between those of a chain.
+    pub fn kernel(&self) -> impl fmt::Display + use<'a> {
+        let step = *self;
+        fmt::from_fn(move |f| {
+            for (position, layer) in step.each_layer().enumerate() {
+                let name = layer.op.operator().kernel(&Operands::new(&layer, step.sizes), step.isa);
+                f.write_str(if position == 0 { "" } else { " + " })?;
+                f.write_str(if name.is_empty() { layer.op.name() } else { name })?;
+            }
+            Ok(())
+        })
+    }
+
+    /// The arithmetic operations that it stands for, a multiply-add counting as two.
+    pub fn flops(&self) -> u64 {
+        let flops = |layer: Layer| layer.op.operator().flops(&Operands::new(&layer, self.sizes));
+        self.each_layer().map(flops).fold(0, u64::saturating_add)
+    }
+
+    /// The type and shape of its first output. Images are channels-last here, whatever they are
+    /// in the source model.
+    pub fn output(&self) -> Option<(DataType, Shape)> {
+        self.output_info().map(|info| (info.data_type, info.shape))
+    }
+
+    /// The values of its first output, a run of the last axis at a time, if they are of type `T`.
+    /// They mean something only in [`Observer::after`].
+    pub fn output_rows<T: Element>(&self) -> Option<impl Iterator<Item = &'a [T]> + use<'a, T>> {
+        let info = self.output_info().filter(|info| info.data_type.is::<T>())?;
+        Some(Tensor::new(info, &self.blobs[info.offset..][..info.bytes]).matrix().iter_rows())
+    }
+
+    fn output_info(&self) -> Option<TensorInfo> {
+        self.sizes.tensor(*self.each_layer().last()?.outputs.first()?).ok()
+    }
+
+    fn each_layer(&self) -> impl Iterator<Item = Layer<'a>> + use<'a> {
+        let plan = self.sizes.plan();
+        self.layers().filter_map(move |index| plan.layer(index).ok())
+    }
+}
