@@ -1,0 +1,299 @@
+//! The network between import and lowering: values, and nodes that hold the runtime's operators.
+//!
+//! Nodes are in an order in which they can run, and each value is written once. Importers add them
+//! through the methods in `build`, and passes by rebuilding the node list.
+
+mod fold;
+mod rewrite;
+
+use dunnock_runtime::format::{Layout, MAX_BYTES, MAX_RANK};
+use dunnock_runtime::ops::Op;
+use dunnock_runtime::{Blank, DataType, ImageInput, Quantization};
+
+use crate::dim::Dim;
+use crate::{Result, Tensor};
+
+/// The most nodes that a graph may have, folded ones included.
+pub const MAX_NODES: usize = 500_000;
+
+/// A tensor of the graph.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Value(usize);
+
+/// What is known about a value.
+#[derive(Clone, Debug)]
+pub struct ValueInfo {
+    pub name: String,
+    pub data_type: DataType,
+    pub shape: Vec<Dim>,
+    /// What its integers stand for.
+    pub quantization: Option<Quantization>,
+    pub source: Source,
+}
+
+/// Where a value comes from.
+#[derive(Clone, Debug)]
+pub enum Source {
+    /// The caller, or the run before.
+    Outside,
+    /// The node at this position.
+    Node(usize),
+    Constant(Tensor),
+    /// Weights arranged for the kernels. The value keeps the shape that they had before.
+    Packed(Layout, Tensor),
+}
+
+/// One application of an operator.
+#[derive(Clone, Debug)]
+pub struct Node {
+    pub name: String,
+    pub op: Op,
+    pub inputs: Vec<Option<Value>>,
+    pub outputs: Vec<Value>,
+    /// Integer operands that may depend on the input sizes.
+    pub extents: Vec<Dim>,
+    /// A Boolean scalar that must be true for the node to run.
+    pub guard: Option<Value>,
+    /// Whether it runs depth-first with the next node.
+    pub chained: bool,
+}
+
+impl Node {
+    /// An input, if it is present.
+    pub fn input(&self, index: usize) -> Option<Value> {
+        self.inputs.get(index).copied().flatten()
+    }
+
+    /// Every value that it reads, its guard included.
+    pub fn reads(&self) -> impl Iterator<Item = Value> {
+        self.inputs.iter().flatten().chain(&self.guard).copied()
+    }
+}
+
+/// A model input or output.
+#[derive(Clone, Debug)]
+pub struct Port {
+    pub name: String,
+    pub value: Value,
+    /// How a picture becomes this input.
+    pub image: Option<ImageInput>,
+    /// Where the blank is, if this output holds CTC scores.
+    pub ctc_blank: Option<Blank>,
+}
+
+/// A value that is carried from one run to the next.
+#[derive(Clone, Debug)]
+pub struct State {
+    /// What a run finds.
+    pub current: Value,
+    /// What a run leaves for the next.
+    pub next: Value,
+    /// What the first run finds.
+    pub initial: Tensor,
+}
+
+/// A network.
+#[derive(Clone, Debug, Default)]
+pub struct Graph {
+    values: Vec<ValueInfo>,
+    pub nodes: Vec<Node>,
+    pub inputs: Vec<Port>,
+    pub outputs: Vec<Port>,
+    pub states: Vec<State>,
+    pub labels: Vec<String>,
+    /// The name that new nodes and values get: that of the source node being imported.
+    pub scope: String,
+    /// The guard that new nodes get. It must itself be computed whenever they could run.
+    pub guard: Option<Value>,
+    /// For each dimension symbol, whether a layer sets it rather than the caller.
+    symbol_is_count: Vec<bool>,
+    /// Bytes of constants made by folding so far.
+    folded_bytes: usize,
+}
+
+impl Graph {
+    fn add_value(&mut self, data_type: DataType, shape: Vec<Dim>, source: Source) -> Value {
+        let name = self.scope.clone();
+        self.values.push(ValueInfo { name, data_type, shape, quantization: None, source });
+        Value(self.values.len() - 1)
+    }
+
+    /// Adds a model input.
+    pub fn add_input(&mut self, name: &str, data_type: DataType, shape: Vec<Dim>) -> Result<Value> {
+        check_shape(data_type, &shape).map_err(|error| error.within(format!("input '{name}'")))?;
+        let value = self.add_value(data_type, shape, Source::Outside);
+        self[value].name = name.to_owned();
+        self.inputs.push(Port { name: name.to_owned(), value, image: None, ctc_blank: None });
+        Ok(value)
+    }
+
+    /// Makes any value a model output.
+    pub fn add_output(&mut self, name: &str, value: Value) {
+        self.outputs.push(Port { name: name.to_owned(), value, image: None, ctc_blank: None });
+    }
+
+    /// Adds a state and returns its position in `states`. Until `next` is set, it never changes.
+    pub fn add_state(&mut self, initial: Tensor) -> usize {
+        let current = self.add_value(initial.data_type(), dims_of(&initial), Source::Outside);
+        self.states.push(State { current, next: current, initial });
+        self.states.len() - 1
+    }
+
+    /// Adds a constant.
+    pub fn add_constant(&mut self, tensor: Tensor) -> Value {
+        self.add_value(tensor.data_type(), dims_of(&tensor), Source::Constant(tensor))
+    }
+
+    /// Adds packed weights that stand for a tensor of `shape`.
+    pub fn add_packed(&mut self, shape: Vec<Dim>, layout: Layout, packed: Tensor) -> Value {
+        self.add_value(packed.data_type(), shape, Source::Packed(layout, packed))
+    }
+
+    /// A new size that the caller chooses, from `min` to `max`.
+    pub fn input_size(&mut self, min: usize, max: usize) -> Dim {
+        if min == max { min.into() } else { self.symbol(min, max, false) }
+    }
+
+    /// A new size, at most `capacity`, that a layer finds as it runs. It must be that layer's
+    /// extent 0.
+    pub fn count(&mut self, capacity: usize) -> Dim {
+        self.symbol(0, capacity, true)
+    }
+
+    fn symbol(&mut self, min: usize, max: usize, is_count: bool) -> Dim {
+        self.symbol_is_count.push(is_count);
+        let clamp = |size: usize| size.min(MAX_BYTES + 1) as i64;
+        Dim::symbol(self.symbol_is_count.len() as u32 - 1, clamp(min), clamp(max))
+    }
+
+    /// Whether the symbol `id` came from [`count`](Self::count).
+    pub fn is_count(&self, id: u32) -> bool {
+        self.symbol_is_count[id as usize]
+    }
+
+    /// Adds a node, or computes it now if it depends on constants alone.
+    pub fn push(
+        &mut self,
+        op: impl Into<Op>,
+        inputs: &[Option<Value>],
+        extents: Vec<Dim>,
+        outputs: Vec<(DataType, Vec<Dim>)>,
+    ) -> Result<Vec<Value>> {
+        if self.values.len() >= 4 * MAX_NODES || self.nodes.len() >= MAX_NODES {
+            return Err(unsupported!("the graph is over the limit of {MAX_NODES} nodes"));
+        }
+        outputs.iter().try_for_each(|(data_type, shape)| check_shape(*data_type, shape))?;
+        ensure!(extents.iter().all(Dim::is_valid), "a size overflows or divides by zero");
+        let op = op.into();
+        if let Some(constants) = self.fold(op, inputs, &extents, &outputs)? {
+            return Ok(constants.into_iter().map(|tensor| self.add_constant(tensor)).collect());
+        }
+        Ok(self.push_unfolded(op, inputs, extents, outputs))
+    }
+
+    /// Adds a node with no extents, no absent input and one output.
+    pub fn push_simple(
+        &mut self,
+        op: impl Into<Op>,
+        inputs: &[Value],
+        data_type: DataType,
+        shape: Vec<Dim>,
+    ) -> Result<Value> {
+        let inputs: Vec<_> = inputs.iter().copied().map(Some).collect();
+        Ok(self.push(op, &inputs, Vec::new(), vec![(data_type, shape)])?[0])
+    }
+
+    /// Adds a node even if its inputs are constants.
+    pub fn push_unfolded(
+        &mut self,
+        op: Op,
+        inputs: &[Option<Value>],
+        extents: Vec<Dim>,
+        outputs: Vec<(DataType, Vec<Dim>)>,
+    ) -> Vec<Value> {
+        let source = Source::Node(self.nodes.len());
+        let add = |(data_type, shape)| self.add_value(data_type, shape, source.clone());
+        let outputs: Vec<Value> = outputs.into_iter().map(add).collect();
+        self.nodes.push(Node {
+            name: self.scope.clone(),
+            op,
+            inputs: inputs.to_vec(),
+            outputs: outputs.clone(),
+            extents,
+            guard: self.guard,
+            chained: false,
+        });
+        outputs
+    }
+
+    /// A value's sizes.
+    pub fn shape(&self, value: Value) -> &[Dim] {
+        &self[value].shape
+    }
+
+    /// A value's number of axes.
+    pub fn rank(&self, value: Value) -> usize {
+        self[value].shape.len()
+    }
+
+    /// A value's element type.
+    pub fn data_type(&self, value: Value) -> DataType {
+        self[value].data_type
+    }
+
+    /// A value's elements, if they are known.
+    pub fn constant(&self, value: Value) -> Option<&Tensor> {
+        match &self[value].source {
+            Source::Constant(tensor) => Some(tensor),
+            _ => None,
+        }
+    }
+
+    /// The node that computes a value.
+    pub fn producer(&self, value: Value) -> Option<&Node> {
+        match self[value].source {
+            Source::Node(position) => self.nodes.get(position),
+            _ => None,
+        }
+    }
+
+    /// The bytes that a value takes at the largest input sizes.
+    pub fn max_bytes(&self, value: Value) -> u64 {
+        max_bytes(self.data_type(value), self.shape(value))
+    }
+}
+
+impl std::ops::Index<Value> for Graph {
+    type Output = ValueInfo;
+    fn index(&self, value: Value) -> &ValueInfo {
+        &self.values[value.0]
+    }
+}
+
+impl std::ops::IndexMut<Value> for Graph {
+    fn index_mut(&mut self, value: Value) -> &mut ValueInfo {
+        &mut self.values[value.0]
+    }
+}
+
+fn dims_of(tensor: &Tensor) -> Vec<Dim> {
+    tensor.shape().iter().map(|&size| size.into()).collect()
+}
+
+fn max_bytes(data_type: DataType, shape: &[Dim]) -> u64 {
+    let sizes = shape.iter().map(|dim| dim.bounds().1.max(0) as u64);
+    sizes.fold(data_type.size() as u64, u64::saturating_mul)
+}
+
+fn check_shape(data_type: DataType, shape: &[Dim]) -> Result<()> {
+    if shape.len() > MAX_RANK {
+        return Err(unsupported!("a tensor has {} axes; the limit is {MAX_RANK}", shape.len()));
+    }
+    ensure!(shape.iter().all(Dim::is_valid), "a size overflows or divides by zero");
+    ensure!(shape.iter().all(|dim| dim.bounds().1 >= 0), "a size is negative: is the input too small?");
+    let spanned: Vec<Dim> = shape.iter().filter(|dim| dim.bounds().1 > 0).cloned().collect();
+    if max_bytes(data_type, &spanned) > MAX_BYTES as u64 {
+        return Err(unsupported!("a tensor is over the limit of 1 GiB"));
+    }
+    Ok(())
+}

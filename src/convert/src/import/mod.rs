@@ -1,0 +1,163 @@
+//! Reading source models into a graph.
+
+use std::cell::RefCell;
+use std::collections::{BTreeSet, HashMap};
+use std::ops::RangeInclusive;
+
+use dunnock_runtime::DataType;
+
+use crate::dim::Dim;
+use crate::graph::{Graph, Value};
+use crate::{Result, Tensor};
+
+/// The sizes asked for one input, by name or else in order.
+#[derive(Clone, Debug)]
+pub struct ShapeRequest {
+    pub name: Option<String>,
+    pub sizes: Vec<RangeInclusive<usize>>,
+}
+
+/// One axis of an input, as the source model declares it.
+#[derive(Clone, Debug)]
+pub enum Declared {
+    Fixed(usize),
+    /// Left to the user. Axes with the same non-empty name and range are one size.
+    Open(String),
+}
+
+/// What the user asks of an importer.
+#[derive(Debug, Default)]
+pub struct Request {
+    pub shapes: Vec<ShapeRequest>,
+    /// Blobs to make the outputs, in place of the model's own if there are any.
+    pub outputs: Vec<String>,
+    /// A value for each input, or none at all. They give the shapes that `shapes` does not.
+    pub examples: Vec<Tensor>,
+    /// The inputs that are fixed at their example's value.
+    fixed: BTreeSet<usize>,
+    /// The inputs that an importer found it needs as constants.
+    wanted: RefCell<BTreeSet<usize>>,
+    named_sizes: RefCell<HashMap<(String, RangeInclusive<usize>), Dim>>,
+}
+
+impl Request {
+    /// Adds the model's next input at the sizes asked for, and returns the value that nodes should
+    /// read: a constant, if the input is fixed. `declared` is `None` if not even the rank is known.
+    pub fn add_input(
+        &self,
+        graph: &mut Graph,
+        name: &str,
+        data_type: DataType,
+        declared: Option<&[Declared]>,
+    ) -> Result<Value> {
+        let index = graph.inputs.len();
+        let sizes = self.sizes(graph, name, declared)?;
+        let mut named_sizes = self.named_sizes.borrow_mut();
+        let shape = sizes.into_iter().enumerate().map(|(axis, range)| {
+            let mut fresh = || graph.input_size(*range.start(), *range.end());
+            match declared.map(|declared| &declared[axis]) {
+                Some(Declared::Open(size)) if !size.is_empty() => {
+                    named_sizes.entry((size.clone(), range.clone())).or_insert_with(fresh).clone()
+                }
+                _ => fresh(),
+            }
+        });
+        let shape = shape.collect();
+        let input = graph.add_input(name, data_type, shape)?;
+        if !self.fixed.contains(&index) {
+            return Ok(input);
+        }
+        let constant = graph.add_constant(self.examples[index].clone());
+        graph.cast(constant, data_type)
+    }
+
+    fn sizes(
+        &self,
+        graph: &Graph,
+        name: &str,
+        declared: Option<&[Declared]>,
+    ) -> Result<Vec<RangeInclusive<usize>>> {
+        let is_named = |name: &str| self.shapes.iter().find(|s| s.name.as_deref() == Some(name));
+        let unnamed_before = graph.inputs.iter().filter(|port| is_named(&port.name).is_none()).count();
+        let unnamed = self.shapes.iter().filter(|shape| shape.name.is_none()).nth(unnamed_before);
+        let example = self.examples.get(graph.inputs.len());
+        let asked = is_named(name).or(unnamed).map(|shape| shape.sizes.clone());
+        let asked = asked.or(example.map(|tensor| tensor.shape().iter().map(|&n| n..=n).collect()));
+        let Some(declared) = declared else {
+            return asked.ok_or_else(|| invalid!("input '{name}' has no shape: give --shape {name}=..."));
+        };
+        let wanted = join(declared.iter().map(|axis| match axis {
+            Declared::Fixed(size) => size.to_string(),
+            Declared::Open(_) => "?".to_owned(),
+        }));
+        let Some(asked) = asked else {
+            let default = |(position, axis): (usize, &Declared)| match axis {
+                Declared::Fixed(size) => Ok(*size..=*size),
+                Declared::Open(size) if position == 0 || size.contains("batch") => Ok(1..=1),
+                Declared::Open(_) => Err(invalid!(
+                    "input '{name}' is {wanted}: give a size or a range for each ?, as in --shape {name}={}",
+                    wanted.replacen("?x", "1x", usize::from(wanted.starts_with('?'))).replace('?', "32..640"),
+                )),
+            };
+            return declared.iter().enumerate().map(default).collect();
+        };
+        let fits = |(axis, range): (&Declared, &RangeInclusive<usize>)| match axis {
+            Declared::Fixed(size) => *range == (*size..=*size),
+            Declared::Open(_) => !range.is_empty(),
+        };
+        let given = join(asked.iter().map(|range| match range.start() == range.end() {
+            true => range.start().to_string(),
+            false => format!("{}..{}", range.start(), range.end()),
+        }));
+        ensure!(
+            declared.len() == asked.len() && declared.iter().zip(&asked).all(fits),
+            "the model takes {wanted}, not {given}, for input '{name}'"
+        );
+        Ok(asked)
+    }
+
+    /// The elements of a value that must be known now; `what` names it for the error.
+    ///
+    /// If it depends on model inputs and there are examples, the import is tried again with those
+    /// inputs fixed. So let the error end the import, or at least do not hide that it happened.
+    pub fn require(&self, graph: &Graph, value: Value, what: &str) -> Result<Tensor> {
+        if let Some(tensor) = graph.constant(value) {
+            return Ok(tensor.clone());
+        }
+        let (mut pending, mut seen) = (vec![value], BTreeSet::new());
+        while let Some(value) = pending.pop() {
+            if seen.insert(value) {
+                pending.extend(graph.producer(value).into_iter().flat_map(|node| node.reads()));
+            }
+        }
+        let inputs = (0..graph.inputs.len()).filter(|&input| seen.contains(&graph.inputs[input].value));
+        self.wanted.borrow_mut().extend(inputs);
+        Err(unsupported!("its {what} must be a constant"))
+    }
+}
+
+fn join(sizes: impl Iterator<Item = String>) -> String {
+    let text = sizes.collect::<Vec<_>>().join("x");
+    if text.is_empty() { "scalar".to_owned() } else { text }
+}
+
+/// Runs an importer, again if need be with more inputs fixed at their examples.
+pub fn import_with(mut request: Request, importer: impl Fn(&Request) -> Result<Graph>) -> Result<Graph> {
+    loop {
+        let outcome = importer(&request);
+        let wanted = request.wanted.take();
+        let fixable = wanted.iter().all(|&input| input < request.examples.len());
+        if !fixable || wanted.is_subset(&request.fixed) {
+            let graph = outcome?;
+            for name in request.shapes.iter().filter_map(|shape| shape.name.as_ref()) {
+                let known = graph.inputs.iter().any(|port| port.name == *name);
+                ensure!(known, "--shape names '{name}', which is not an input of the model");
+            }
+            let (given, inputs) = (request.shapes.len(), graph.inputs.len());
+            ensure!(given <= inputs, "{given} shapes are given for {inputs} inputs");
+            return Ok(graph);
+        }
+        request.fixed.extend(wanted);
+        request.named_sizes.take();
+    }
+}
