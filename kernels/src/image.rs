@@ -2,7 +2,7 @@
 
 use core::ops::Range;
 
-use crate::Matrix;
+use crate::{Matrix, MatrixMut};
 
 /// `height` x `width` pixels, each a row of a [`Matrix`] whose columns are the channels.
 ///
@@ -78,5 +78,38 @@ impl<'a, T> Image<'a, T> {
     /// The same image with only some of its channels.
     pub fn slice_channels(self, channels: Range<usize>) -> Self {
         Self { pixels: self.pixels.slice_columns(channels), ..self }
+    }
+}
+
+/// The part of an output image that one call computes: some whole rows, and some channels of each.
+///
+/// A value is the same, bit for bit, whichever patch it is computed in.
+pub struct Patch<'a, T> {
+    /// The pixels of the rows in order, with a column for each channel.
+    pub pixels: MatrixMut<'a, T>,
+    /// Pixels in a row.
+    pub width: usize,
+    /// Which row of the image comes first.
+    pub first_row: usize,
+    /// Which channel of the image comes first: a multiple of 8.
+    pub first_channel: usize,
+}
+
+impl<'a, T> Patch<'a, T> {
+    /// A whole image.
+    pub fn whole(pixels: MatrixMut<'a, T>, width: usize) -> Self {
+        Self { pixels, width, first_row: 0, first_channel: 0 }
+    }
+
+    /// The image rows that it covers. Panics unless the pixels are whole rows.
+    pub fn rows(&self) -> Range<usize> {
+        let count = self.pixels.rows().checked_div(self.width).unwrap_or(0);
+        assert_eq!(count * self.width, self.pixels.rows(), "the pixels are not whole rows");
+        self.first_row..self.first_row + count
+    }
+
+    /// The channels that it covers.
+    pub fn channels(&self) -> Range<usize> {
+        self.first_channel..self.first_channel + self.pixels.columns()
     }
 }

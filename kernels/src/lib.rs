@@ -16,20 +16,34 @@ pub mod int8;
 pub mod math;
 
 mod activation;
+mod conv;
 mod denormals;
+mod element;
+mod epilogue;
+mod fold;
+mod gemm;
 mod image;
 mod isa;
+mod lanes;
+mod matmul;
 mod matrix;
+mod pool;
 mod simd;
+mod sweep;
 #[cfg(test)]
 mod testing;
 mod window;
 
 pub use activation::{Activation, activate};
+pub use conv::{Convolution, Layout, pointwise};
 pub use denormals::FlushDenormals;
+pub use element::{Element, convert};
+pub use epilogue::Epilogue;
 pub use half::f16;
-pub use image::Image;
+pub use image::{Image, Patch};
 pub use isa::{Family, Isa};
+pub use matmul::{matmul, matmul_scratch_len};
 pub use matrix::{Matrix, MatrixMut};
+pub use pool::{PoolKind, Pooling, global_average};
 pub use simd::{MAX_LANES, Simd, Vectorized};
 pub use window::Window;

@@ -4,7 +4,7 @@ use std::fmt::Debug;
 use std::ops::{Deref, DerefMut};
 use std::{env, ptr, slice};
 
-use crate::{Activation, Isa};
+use crate::{Activation, Element, Isa, Matrix, MatrixMut};
 
 /// One of each activation.
 pub const ACTIVATIONS: [Activation; 10] = [
@@ -130,5 +130,37 @@ impl<T> Drop for Guarded<T> {
     fn drop(&mut self) {
         // SAFETY: this is the mapping that `new` made, and nothing borrows it any more.
         unsafe { libc::munmap(self.mapping, self.mapped_bytes) };
+    }
+}
+
+/// A matrix that ends at a guard page, with NaN in the gaps between its rows.
+pub struct Pixels<T> {
+    data: Guarded<T>,
+    pub rows: usize,
+    columns: usize,
+    stride: usize,
+}
+
+impl<T: Element> Pixels<T> {
+    /// Rows of `columns` of `values`, with `gap` elements between them.
+    pub fn new(values: &[f32], columns: usize, gap: usize) -> Self {
+        let spaced = values.chunks(columns).collect::<Vec<_>>().join(&vec![f32::NAN; gap][..]);
+        let data = Guarded::new(&spaced.into_iter().map(T::from_f32).collect::<Vec<_>>());
+        Self { data, rows: values.len() / columns, columns, stride: columns + gap }
+    }
+
+    pub fn view(&self) -> Matrix<'_, T> {
+        Matrix::new(&self.data, self.rows, self.columns, self.stride)
+    }
+
+    pub fn view_mut(&mut self) -> MatrixMut<'_, T> {
+        MatrixMut::new(&mut self.data, self.rows, self.columns, self.stride)
+    }
+
+    /// The rows' values. Fails if a gap was written.
+    pub fn values(&self) -> Vec<f32> {
+        let mut gaps = self.data.chunks(self.stride).flat_map(|row| &row[self.columns..]);
+        assert!(gaps.all(|value| value.to_f32().is_nan()), "a gap was written");
+        self.view().iter_rows().flatten().map(|value| value.to_f32()).collect()
     }
 }

@@ -61,7 +61,7 @@ impl Window {
 
 /// Those `i` below `count` for which `first + i * step` lies in `0..size`.
 #[inline]
-fn steps_inside(first: i64, step: u32, count: usize, size: usize) -> Range<usize> {
+pub(crate) fn steps_inside(first: i64, step: u32, count: usize, size: usize) -> Range<usize> {
     let steps_to = |limit: i64| {
         let distance = (limit - first).max(0) as u64;
         let steps = match step {

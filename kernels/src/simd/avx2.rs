@@ -6,6 +6,7 @@ use core::mem::transmute;
 use half::f16;
 
 use super::{Simd, Vectorized};
+use crate::Family;
 
 /// Proof of AVX2, FMA and F16C.
 #[derive(Clone, Copy)]
@@ -21,6 +22,7 @@ impl Avx2 {
 
 impl Simd for Avx2 {
     const LANES: usize = 8;
+    const FAMILY: Family = Family::Avx2;
     type F32 = __m256;
     type Mask = __m256;
 

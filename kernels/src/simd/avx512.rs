@@ -5,6 +5,7 @@ use core::arch::x86_64::*;
 use half::f16;
 
 use super::{Avx2, Simd, Vectorized};
+use crate::Family;
 
 /// Proof of AVX-512 F, BW, DQ and VL, and of all that [`Avx2`] proves.
 #[derive(Clone, Copy)]
@@ -20,6 +21,7 @@ impl Avx512 {
 
 impl Simd for Avx512 {
     const LANES: usize = 16;
+    const FAMILY: Family = Family::Avx512;
     type F32 = __m512;
     type Mask = __mmask16;
 
@@ -70,6 +72,17 @@ impl Simd for Avx512 {
             [_mm512_permutex2var_ps(a, even, b), _mm512_permutex2var_ps(a, odd, b)]
         };
         transpose_4x4(rows: [[f32; 4]; 4]) -> [[f32; 4]; 4] = Avx2::new().transpose_4x4(rows);
+    }
+
+    #[inline(always)]
+    unsafe fn read_eights(self, first: *const f32, second: *const f32) -> __m512 {
+        // SAFETY: the caller's promise.
+        unsafe {
+            _mm512_insertf32x8::<1>(
+                _mm512_castps256_ps512(_mm256_loadu_ps(first)),
+                _mm256_loadu_ps(second),
+            )
+        }
     }
 
     #[inline(always)]

@@ -7,17 +7,35 @@
 
 use half::f16;
 
+use crate::Family;
+
 /// Implements trait methods with intrinsics, whose only precondition is the CPU feature.
 #[cfg(any(target_arch = "x86_64", neon_intrinsics))]
 macro_rules! intrinsics {
     ($($name:ident($($argument:ident: $type:ty),*) -> $output:ty = $body:expr;)*) => {$(
         #[inline(always)]
         fn $name(self, $($argument: $type),*) -> $output {
+            // The compiler warns when armv7's intrinsics are called from a function without NEON.
+            #[cfg(target_arch = "arm")]
+            #[target_feature(enable = "neon,v7")]
+            #[inline]
+            #[allow(unused_unsafe)]
+            fn with_neon($($argument: $type),*) -> $output {
+                // SAFETY: as below.
+                unsafe { $body }
+            }
             // SAFETY: `self` proves that the CPU has the instructions.
-            unsafe { $body }
+            unsafe {
+                cfg_select! {
+                    target_arch = "arm" => with_neon($($argument),*),
+                    _ => $body,
+                }
+            }
         }
     )*};
 }
+#[cfg(all(target_arch = "aarch64", neon))]
+pub(crate) use intrinsics;
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
@@ -51,6 +69,8 @@ pub trait Vectorized {
 pub trait Simd: Copy {
     /// Values in a vector: 4, 8 or 16.
     const LANES: usize;
+    /// The instruction set.
+    const FAMILY: Family;
     /// A vector.
     type F32: Copy;
     /// The result of a comparison.
@@ -249,6 +269,21 @@ pub trait Simd: Copy {
     unsafe fn write(self, target: *mut f32, a: Self::F32) {
         // SAFETY: the caller's promise; a vector is its lanes in order.
         unsafe { target.copy_from_nonoverlapping((&raw const a).cast(), Self::LANES) }
+    }
+
+    /// Reads a vector from runs of eight values: one at `first`, and with sixteen lanes one at `second`.
+    ///
+    /// # Safety
+    /// `min(LANES, 8)` values must be readable at each address.
+    #[inline(always)]
+    unsafe fn read_eights(self, first: *const f32, second: *const f32) -> Self::F32 {
+        // SAFETY: the caller's promise.
+        unsafe {
+            if Self::LANES <= 8 {
+                return self.read(first);
+            }
+            self.load([*first.cast::<[f32; 8]>(), *second.cast::<[f32; 8]>()].as_flattened())
+        }
     }
 
     /// Reads `count` values, followed by zeros.

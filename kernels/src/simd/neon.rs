@@ -9,6 +9,7 @@ use core::arch::arm::*;
 use core::mem::transmute;
 
 use super::{Simd, Vectorized};
+use crate::Family;
 
 type F32 = float32x4_t;
 
@@ -26,6 +27,7 @@ impl Neon {
 
 impl Simd for Neon {
     const LANES: usize = 4;
+    const FAMILY: Family = Family::Neon;
     type F32 = F32;
     type Mask = uint32x4_t;
 

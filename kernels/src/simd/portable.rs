@@ -1,6 +1,7 @@
 //! Vectors as arrays, for any CPU. The compiler vectorises what it can.
 
 use super::{Simd, Vectorized};
+use crate::Family;
 
 /// Plain Rust with `N` lanes.
 #[derive(Clone, Copy)]
@@ -29,6 +30,7 @@ macro_rules! lanewise {
 
 impl<const N: usize> Simd for Portable<N> {
     const LANES: usize = N;
+    const FAMILY: Family = Family::Portable;
     type F32 = [f32; N];
     type Mask = [bool; N];
 

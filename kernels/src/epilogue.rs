@@ -1,0 +1,98 @@
+//! What a layer does to its sums before it stores them.
+
+use crate::lanes::{Body, Lanes};
+use crate::{Activation, Element, Isa, Matrix, MatrixMut};
+
+/// The work fused into the end of a layer: `activation(sum + residual)`.
+#[derive(Clone, Copy)]
+pub struct Epilogue<'a, T> {
+    /// Values to add, in the shape of the output.
+    pub residual: Option<Matrix<'a, T>>,
+    /// The function to apply last.
+    pub activation: Activation,
+}
+
+impl<T> Default for Epilogue<'_, T> {
+    fn default() -> Self {
+        Self { residual: None, activation: Activation::None }
+    }
+}
+
+impl<T: Element> Epilogue<'_, T> {
+    /// Does the work as passes over `values`, for what a kernel did not do in registers.
+    pub(crate) fn apply(self, isa: Isa, mut values: MatrixMut<T>) {
+        if let Some(residual) = self.residual {
+            T::dispatch(isa, AddResidual { residual, values: values.reborrow() });
+        }
+        if self.activation != Activation::None {
+            T::activate(isa, self.activation, values);
+        }
+    }
+}
+
+struct AddResidual<'a, T> {
+    residual: Matrix<'a, T>,
+    values: MatrixMut<'a, T>,
+}
+
+impl<T: Element> Body<T> for AddResidual<'_, T> {
+    #[inline(always)]
+    fn run<L: Lanes<T>>(self, lanes: L) {
+        for (values, residual) in self.values.into_rows().zip(self.residual.iter_rows()) {
+            for (values, residual) in values.chunks_mut(L::LANES).zip(residual.chunks(L::LANES)) {
+                // SAFETY: each count is the length of its slice.
+                unsafe {
+                    let value = lanes.read_some(values.as_ptr(), values.len());
+                    let sum = lanes.add(value, lanes.read_some(residual.as_ptr(), residual.len()));
+                    lanes.write_some(values.as_mut_ptr(), values.len(), sum);
+                }
+            }
+        }
+    }
+}
+
+/// The activations that are cheap enough to compile into every tile.
+#[derive(Clone, Copy)]
+pub(crate) enum Finish {
+    Nothing,
+    Floor(f32),
+    Clamp(f32, f32),
+    HardSwish,
+}
+
+impl Finish {
+    /// Divides `activation` into what is done in registers and what is left for a later pass.
+    pub fn split(activation: Activation) -> (Self, Activation) {
+        match activation {
+            Activation::Clamp { min, max: f32::INFINITY } => (Self::Floor(min), Activation::None),
+            Activation::Clamp { min, max } => (Self::Clamp(min, max), Activation::None),
+            Activation::HardSwish => (Self::HardSwish, Activation::None),
+            other => (Self::Nothing, other),
+        }
+    }
+
+    /// Applies the function to a tile.
+    #[inline(always)]
+    pub fn apply<T, L: Lanes<T>>(self, lanes: L, tile: &mut [L::Vector]) {
+        match self {
+            Self::Nothing => {}
+            Self::Floor(min) => {
+                for x in tile {
+                    *x = lanes.max(lanes.splat(min), *x);
+                }
+            }
+            Self::Clamp(min, max) => {
+                for x in tile {
+                    *x = lanes.min(lanes.splat(max), lanes.max(lanes.splat(min), *x));
+                }
+            }
+            Self::HardSwish => {
+                for x in tile {
+                    let ramp = lanes.mul_add(*x, lanes.splat(1.0 / 6.0), lanes.splat(0.5));
+                    *x = lanes
+                        .mul(*x, lanes.min(lanes.splat(1.0), lanes.max(lanes.splat(0.0), ramp)));
+                }
+            }
+        }
+    }
+}

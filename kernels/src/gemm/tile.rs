@@ -1,0 +1,284 @@
+//! The innermost loop: `R` pixels by `V` vectors of output channels, summed in registers.
+//!
+//! Each step loads one row of weights and multiplies it by one input value of each pixel. x86
+//! broadcasts that value from memory; NEON loads a vector of inputs and multiplies by its lanes.
+
+use core::ops::Range;
+
+use super::{Pixel, Product};
+use crate::Element;
+use crate::lanes::{Body, Lanes, PANEL, Panels, prefetch};
+use crate::sweep::Walk;
+
+const CACHE_LINE: usize = 64;
+
+/// A range of a product's output channels, and the taps to walk.
+pub struct Block<'a, T> {
+    product: &'a Product<T>,
+    columns: Range<usize>,
+    walk: Walk,
+    /// Input values in one contiguous run.
+    depth: usize,
+    /// The next address to prefetch. While one block is reused for every pixel, the one after it in
+    /// memory is fetched a little at each step, so that no tile waits for main memory.
+    ahead: *const u8,
+    ahead_step: usize,
+}
+
+/// Input values that one pass of the unrolled loop takes from each pixel.
+const fn unrolled<T, L: Lanes<T>>() -> usize {
+    if L::BY_LANE { L::LANES } else { 4 }
+}
+
+impl<'a, T> Block<'a, T> {
+    #[inline(always)]
+    pub fn new<L: Lanes<T>>(product: &'a Product<T>, columns: Range<usize>, pixels: usize) -> Self {
+        let ahead =
+            product.weights.wrapping_add(columns.end.div_ceil(PANEL) * product.panel_stride).cast();
+        // A pass uses this many bytes of weights, and there is a pass over them for every few pixels.
+        let bytes = unrolled::<T, L>() * 2 * L::LANES * size_of::<T>();
+        let ahead_step = (bytes >> (pixels / L::LANES.max(6)).max(1).ilog2()).clamp(1, CACHE_LINE);
+        Self { product, columns, walk: Walk::POINT, depth: 0, ahead, ahead_step }
+    }
+
+    #[inline(always)]
+    pub fn set_walk(&mut self, walk: &Walk) {
+        (self.walk, self.depth) = (*walk, self.product.depth);
+        // Neighbouring taps of a dense image are one run, which matters most with three channels.
+        let columns = &mut self.walk.columns;
+        if columns.input == self.depth as isize
+            && columns.taps == 1
+            && self.depth == self.product.tap_rows
+        {
+            self.depth *= columns.count;
+            columns.count = 1;
+        }
+    }
+}
+
+/// Computes a block for whole tiles of pixels, under the conditions of `Batch::multiply`.
+pub struct Tiles<'a, 'b, T, const R: usize, const V: usize> {
+    pub tiles: &'a [[Pixel<T>; R]],
+    pub block: &'a mut Block<'b, T>,
+}
+
+impl<T: Element, const R: usize, const V: usize> Body<T> for Tiles<'_, '_, T, R, V> {
+    #[inline(always)]
+    fn run<L: Lanes<T>>(self, lanes: L) {
+        let Self { tiles, block } = self;
+        let product = block.product;
+        let last_panel = (product.columns - 1) / PANEL;
+        let mut ahead = block.ahead;
+        for pixels in tiles {
+            let mut column = block.columns.start;
+            while column < block.columns.end {
+                // Blocks and strips are whole panels; saying so simplifies the addresses.
+                let panels = Panels::new::<L>(
+                    product.weights,
+                    product.panel_stride,
+                    column & !7,
+                    last_panel,
+                );
+                let count = block.columns.end - column;
+                // SAFETY: the conditions of `Batch::multiply`.
+                unsafe {
+                    let sums = sum_taps::<T, L, R, V>(lanes, pixels, &panels, block, &mut ahead);
+                    if count >= V * L::LANES {
+                        store(lanes, sums, pixels, product, column);
+                    } else {
+                        // A copy, so that only this branch keeps the sums in memory.
+                        let mut spilled = [[lanes.splat(0.0); V]; R];
+                        for (to, from) in
+                            spilled.as_flattened_mut().iter_mut().zip(sums.as_flattened())
+                        {
+                            *to = *from;
+                        }
+                        let sums = spilled.as_ptr().cast();
+                        lanes.run(StoreRagged { sums, vectors: V, pixels, product, column, count });
+                    }
+                }
+                column += V * L::LANES;
+            }
+        }
+        block.ahead = ahead;
+    }
+}
+
+#[inline(always)]
+unsafe fn sum_taps<T: Element, L: Lanes<T>, const R: usize, const V: usize>(
+    lanes: L,
+    pixels: &[Pixel<T>; R],
+    panels: &Panels<T, V>,
+    block: &Block<T>,
+    ahead: &mut *const u8,
+) -> [[L::Vector; V]; R] {
+    let (product, walk) = (block.product, &block.walk);
+    let tap_size = product.tap_rows * PANEL;
+    // SAFETY: a biased panel starts with a row.
+    let bias =
+        if product.biased { unsafe { panels.read(lanes, 0) } } else { [lanes.splat(0.0); V] };
+    let mut tile = Tile { lanes, sums: [bias; R], inputs: [pixels[0].input; R], panels };
+    for (input, pixel) in tile.inputs.iter_mut().zip(pixels) {
+        *input = pixel.input;
+    }
+    for row in 0..walk.rows.count {
+        let mut input = walk.row_offset(row) + product.input_offset as isize;
+        let mut weights = usize::from(product.biased) * PANEL
+            + (walk.first_tap + row * walk.rows.taps) * tap_size;
+        for _ in 0..walk.columns.count {
+            // SAFETY: the caller's promise covers each tap of the walk.
+            unsafe { tile.add_run(input, weights, block.depth, ahead, block.ahead_step) };
+            input = input.wrapping_add(walk.columns.input);
+            weights = weights.wrapping_add(walk.columns.taps.wrapping_mul(tap_size));
+        }
+    }
+    tile.sums
+}
+
+struct Tile<'a, T, L: Lanes<T>, const R: usize, const V: usize> {
+    lanes: L,
+    sums: [[L::Vector; V]; R],
+    inputs: [*const T; R],
+    panels: &'a Panels<T, V>,
+}
+
+impl<T: Element, L: Lanes<T>, const R: usize, const V: usize> Tile<'_, T, L, R, V> {
+    /// Adds `depth` inputs from offset `input`, times as many rows of weights from offset `weights`.
+    #[inline(always)]
+    unsafe fn add_run(
+        &mut self,
+        mut input: isize,
+        mut weights: usize,
+        depth: usize,
+        ahead: &mut *const u8,
+        step: usize,
+    ) {
+        let unrolled = const { unrolled::<T, L>() };
+        // SAFETY: the two loops take `depth` steps in all, which the caller promises are readable.
+        unsafe {
+            for _ in 0..depth / unrolled {
+                prefetch(*ahead);
+                *ahead = ahead.wrapping_add(step);
+                let mut loaded = [self.lanes.splat(0.0); R];
+                if const { L::BY_LANE } {
+                    for (vector, pixel) in loaded.iter_mut().zip(&self.inputs) {
+                        *vector = self.lanes.read(pixel.offset(input));
+                    }
+                }
+                let loaded = L::BY_LANE.then_some(&loaded);
+                self.add_four(loaded, 0, input, weights);
+                if const { self::unrolled::<T, L>() == 8 } {
+                    self.add_four(loaded, 4, input, weights);
+                }
+                (input, weights) = (input + unrolled as isize, weights + unrolled * PANEL);
+            }
+            for step in 0..depth % unrolled {
+                self.add_one(None, step, input, weights);
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn add_four(
+        &mut self,
+        loaded: Option<&[L::Vector; R]>,
+        first: usize,
+        input: isize,
+        weights: usize,
+    ) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            self.add_one(loaded, first, input, weights);
+            self.add_one(loaded, first + 1, input, weights);
+            self.add_one(loaded, first + 2, input, weights);
+            self.add_one(loaded, first + 3, input, weights);
+        }
+    }
+
+    /// Takes step `step` past the two offsets, with inputs from that lane of `loaded` or from memory.
+    #[inline(always)]
+    unsafe fn add_one(
+        &mut self,
+        loaded: Option<&[L::Vector; R]>,
+        step: usize,
+        input: isize,
+        weights: usize,
+    ) {
+        let lanes = self.lanes;
+        // SAFETY: the caller's promise.
+        let row = unsafe { self.panels.read(lanes, weights + step * PANEL) };
+        for pixel in 0..R {
+            let value = match loaded {
+                Some(loaded) => lanes.lane(loaded[pixel], step),
+                // SAFETY: the caller's promise.
+                None => unsafe { lanes.broadcast(self.inputs[pixel].offset(input).add(step)) },
+            };
+            for (sum, &weight) in self.sums[pixel].iter_mut().zip(&row) {
+                *sum = lanes.mul_add(weight, value, *sum);
+            }
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn store<T: Element, L: Lanes<T>, const R: usize, const V: usize>(
+    lanes: L,
+    mut sums: [[L::Vector; V]; R],
+    pixels: &[Pixel<T>; R],
+    product: &Product<T>,
+    column: usize,
+) {
+    let offset = product.output_offset + column;
+    if product.residual {
+        for (row, pixel) in sums.iter_mut().zip(pixels) {
+            for (vector, sum) in row.iter_mut().enumerate() {
+                // SAFETY: the caller promises `V` whole vectors from `column`.
+                *sum = lanes.add(*sum, unsafe {
+                    lanes.read(pixel.residual.add(offset + vector * L::LANES))
+                });
+            }
+        }
+    }
+    product.finish.apply(lanes, sums.as_flattened_mut());
+    for (row, pixel) in sums.iter().zip(pixels) {
+        let output = pixel.output;
+        for (vector, &sum) in row.iter().enumerate() {
+            // SAFETY: as above.
+            unsafe { lanes.write(output.add(offset + vector * L::LANES), sum) };
+        }
+    }
+}
+
+/// [`store`] for a strip with fewer channels than lanes. One copy serves every shape of tile.
+struct StoreRagged<'a, T> {
+    /// `vectors` vectors for each pixel.
+    sums: *const (),
+    vectors: usize,
+    pixels: &'a [Pixel<T>],
+    product: &'a Product<T>,
+    column: usize,
+    count: usize,
+}
+
+impl<T: Element> Body<T> for StoreRagged<'_, T> {
+    #[inline(always)]
+    fn run<L: Lanes<T>>(self, lanes: L) {
+        let Self { sums, vectors, pixels, product, column, count } = self;
+        for vector in 0..count.div_ceil(L::LANES) {
+            let (offset, count) =
+                (product.output_offset + column + vector * L::LANES, count - vector * L::LANES);
+            for (row, pixel) in pixels.iter().enumerate() {
+                // SAFETY: `sums` came from these same lanes, and `count` channels are left in the product.
+                unsafe {
+                    let mut sum = [*sums.cast::<L::Vector>().add(row * vectors + vector)];
+                    if product.residual {
+                        sum[0] =
+                            lanes.add(sum[0], lanes.read_some(pixel.residual.add(offset), count));
+                    }
+                    product.finish.apply(lanes, &mut sum);
+                    lanes.write_some(pixel.output.add(offset), count, sum[0]);
+                }
+            }
+        }
+    }
+}
