@@ -1,12 +1,89 @@
 //! The operators, one to a file, and their codes in the file format.
 
-mod conv;
-mod matmul;
-mod pool;
+macro_rules! pending {
+    ($name:ident) => {
+        impl crate::operator::Operator for $name {
+            fn check(&self, _: &crate::operator::Operands) -> Result<usize, crate::Fault> {
+                Err(crate::Fault("it has no kernel"))
+            }
+            fn run(&self, _: &mut crate::operator::Context) -> Result<(), crate::Fault> {
+                Err(crate::Fault("it has no kernel"))
+            }
+        }
+    };
+}
 
+mod arg_reduce;
+mod binary;
+mod cast;
+mod concat;
+mod conv;
+mod ctc_align;
+mod cum_sum;
+mod expand;
+mod extents;
+mod fail;
+mod gather;
+mod grid_sample;
+mod gru;
+mod lrn;
+mod lstm;
+mod matmul;
+mod non_max_suppression;
+mod non_zero;
+mod normalize;
+mod pad;
+mod pool;
+mod quantize;
+mod range;
+mod reduce;
+mod reshape;
+mod resize;
+mod rnn;
+mod scale_shift;
+mod scatter;
+mod select;
+mod slice;
+mod softmax;
+mod top_k;
+mod transpose;
+mod unary;
+
+pub use arg_reduce::*;
+pub use binary::*;
+pub use cast::*;
+pub use concat::*;
 pub use conv::*;
+pub use ctc_align::*;
+pub use cum_sum::*;
+pub use expand::*;
+pub use extents::*;
+pub use fail::*;
+pub use gather::*;
+pub use grid_sample::*;
+pub use gru::*;
+pub use lrn::*;
+pub use lstm::*;
 pub use matmul::*;
+pub use non_max_suppression::*;
+pub use non_zero::*;
+pub use normalize::*;
+pub use pad::*;
 pub use pool::*;
+pub use quantize::*;
+pub use range::*;
+pub use reduce::*;
+pub use reshape::*;
+pub use resize::*;
+pub use rnn::*;
+pub use scale_shift::*;
+pub use scatter::*;
+pub use select::*;
+pub use slice::*;
+pub use softmax::*;
+pub use top_k::*;
+pub use transpose::*;
+pub use unary::*;
 
 use crate::Fault;
 use crate::format::{Field, Words};
@@ -60,4 +137,40 @@ operators! {
     Conv = 1,
     Pool = 2,
     MatMul = 3,
+    Reshape = 10,
+    Transpose = 11,
+    Concat = 12,
+    Slice = 13,
+    Pad = 14,
+    Expand = 15,
+    Cast = 16,
+    Unary = 17,
+    Binary = 18,
+    ScaleShift = 19,
+    Where = 20,
+    Reduce = 21,
+    ArgReduce = 22,
+    CumSum = 23,
+    Softmax = 24,
+    Normalize = 25,
+    Lrn = 26,
+    Resize = 27,
+    GridSample = 28,
+    Gather = 29,
+    GatherElements = 30,
+    GatherNd = 31,
+    ScatterElements = 32,
+    ScatterNd = 33,
+    Quantize = 34,
+    Dequantize = 35,
+    Lstm = 36,
+    Gru = 37,
+    Rnn = 38,
+    CtcAlign = 39,
+    TopK = 40,
+    NonZero = 41,
+    NonMaxSuppression = 42,
+    Range = 43,
+    Extents = 44,
+    Fail = 45,
 }
