@@ -28,6 +28,8 @@ pub struct ValueInfo {
     pub shape: Vec<Dim>,
     /// What its integers stand for.
     pub quantization: Option<Quantization>,
+    /// The integers that a float constant was made from.
+    pub grid: Option<std::sync::Arc<crate::build::Grid>>,
     pub source: Source,
 }
 
@@ -114,7 +116,7 @@ pub struct Graph {
 impl Graph {
     fn add_value(&mut self, data_type: DataType, shape: Vec<Dim>, source: Source) -> Value {
         let name = self.scope.clone();
-        self.values.push(ValueInfo { name, data_type, shape, quantization: None, source });
+        self.values.push(ValueInfo { name, data_type, shape, quantization: None, grid: None, source });
         Value(self.values.len() - 1)
     }
 

@@ -1,0 +1,173 @@
+//! Operators that work element by element, with NumPy's broadcasting.
+
+use dunnock_kernels::Activation;
+use dunnock_runtime::DataType;
+use dunnock_runtime::ops::{Binary, BinaryFunction, Cast, Unary, UnaryFunction, Where};
+
+use super::Sizes;
+use crate::Result;
+use crate::dim::Dim;
+use crate::graph::{Graph, Value};
+
+impl Graph {
+    /// Applies a function that has no parameters.
+    pub fn map(&mut self, function: UnaryFunction, x: Value) -> Result<Value> {
+        self.unary(Unary { function, alpha: 0.0, beta: 0.0 }, x)
+    }
+
+    /// Applies a function to each element.
+    pub fn unary(&mut self, unary: Unary, x: Value) -> Result<Value> {
+        let (input_type, shape) = (self.data_type(x), self.dims(x));
+        let gives_bool = matches!(unary.function, UnaryFunction::IsNan | UnaryFunction::IsInf);
+        let data_type = if gives_bool { DataType::Bool } else { input_type };
+        let is_bool = input_type == DataType::Bool;
+        match self.evaluate([x], data_type, &shape, |[x]| x.unary(unary.function, is_bool))? {
+            Some(sizes) => Ok(sizes),
+            None => self.layer(unary, &[x], Vec::new(), data_type, shape),
+        }
+    }
+
+    /// `scale * x + shift`, for floats.
+    pub fn affine(&mut self, x: Value, scale: f32, shift: f32) -> Result<Value> {
+        let mut result = x;
+        for (function, operand, neutral) in
+            [(BinaryFunction::Mul, scale, 1.0), (BinaryFunction::Add, shift, 0.0)]
+        {
+            if operand != neutral {
+                let operand = self.scalar(operand);
+                result = self.binary(function, result, operand)?;
+            }
+        }
+        Ok(result)
+    }
+
+    /// Limits `x` to `min..=max`; either may be infinite.
+    pub fn clamp(&mut self, x: Value, min: f32, max: f32) -> Result<Value> {
+        self.unary(Unary { function: UnaryFunction::Clamp, alpha: min, beta: max }, x)
+    }
+
+    /// Combines two tensors of one type.
+    pub fn binary(&mut self, function: BinaryFunction, a: Value, b: Value) -> Result<Value> {
+        use BinaryFunction as F;
+        let input_type = self.common_type(&[a, b])?;
+        let shape = broadcast(self.shape(a), self.shape(b))?;
+        let is_float = input_type == DataType::F32;
+        if function == F::Pow && shape == self.shape(a) {
+            match self.as_scalar(b) {
+                Some(1.0) => return Ok(a),
+                Some(2.0) => return self.map(UnaryFunction::Square, a),
+                Some(0.5) => return self.map(UnaryFunction::Sqrt, a),
+                _ => {}
+            }
+        }
+        let compares = matches!(function, F::Equal | F::NotEqual | F::Less | F::LessOrEqual);
+        let data_type = if compares { DataType::Bool } else { input_type };
+        match self.evaluate([a, b], data_type, &shape, |[a, b]| a.binary(function, b, is_float))? {
+            Some(sizes) => Ok(sizes),
+            None => self.layer(plain(function), &[a, b], Vec::new(), data_type, shape),
+        }
+    }
+
+    /// `a + b`.
+    pub fn add(&mut self, a: Value, b: Value) -> Result<Value> {
+        self.binary(BinaryFunction::Add, a, b)
+    }
+
+    /// `a - b`.
+    pub fn sub(&mut self, a: Value, b: Value) -> Result<Value> {
+        self.binary(BinaryFunction::Sub, a, b)
+    }
+
+    /// `a * b`.
+    pub fn mul(&mut self, a: Value, b: Value) -> Result<Value> {
+        self.binary(BinaryFunction::Mul, a, b)
+    }
+
+    /// `a / b`.
+    pub fn div(&mut self, a: Value, b: Value) -> Result<Value> {
+        self.binary(BinaryFunction::Div, a, b)
+    }
+
+    /// Combines `x` with a number, which is given the type of `x`.
+    pub fn with_scalar(
+        &mut self,
+        function: BinaryFunction,
+        x: Value,
+        number: f32,
+    ) -> Result<Value> {
+        let number = self.scalar_like(number, x)?;
+        self.binary(function, x, number)
+    }
+
+    /// `yes` where `condition` holds, `no` elsewhere.
+    pub fn select(&mut self, condition: Value, yes: Value, no: Value) -> Result<Value> {
+        ensure!(self.data_type(condition) == DataType::Bool, "the condition is not Boolean");
+        let data_type = self.common_type(&[yes, no])?;
+        let shape = broadcast(self.shape(condition), &broadcast(self.shape(yes), self.shape(no))?)?;
+        if let Some(holds) = self.as_scalar(condition) {
+            return self.expand(if holds == 0.0 { no } else { yes }, &shape);
+        }
+        let operands = [condition, yes, no];
+        match self.evaluate(operands, data_type, &shape, |[flag, yes, no]| flag.select(yes, no))? {
+            Some(sizes) => Ok(sizes),
+            None => self.layer(Where {}, &operands, Vec::new(), data_type, shape),
+        }
+    }
+
+    /// Converts each element to another type.
+    pub fn cast(&mut self, x: Value, data_type: DataType) -> Result<Value> {
+        if self.data_type(x) == data_type {
+            return Ok(x);
+        }
+        let shape = self.dims(x);
+        let sizes = self.evaluate([x], data_type, &shape, |[x]| match data_type {
+            DataType::F32 => Some(x.clone()),
+            DataType::Bool => Some(x.is_nonzero().into()),
+            _ => Some(x.truncate().into()),
+        })?;
+        sizes.map_or_else(|| self.layer(Cast {}, &[x], Vec::new(), data_type, shape), Ok)
+    }
+
+    /// The type that all of `values` must have.
+    pub(super) fn common_type(&self, values: &[Value]) -> Result<DataType> {
+        let first = self.data_type(values[0]);
+        match values.iter().map(|&value| self.data_type(value)).find(|&other| other != first) {
+            Some(other) => return Err(invalid!("its operands mix {first} and {other}")),
+            None => Ok(first),
+        }
+    }
+}
+
+/// The shape to which two others broadcast.
+///
+/// Sizes that differ only as expressions may still agree for the inputs given, so they pass here;
+/// the runtime checks every layer again when the inputs are resized.
+pub fn broadcast(a: &[Dim], b: &[Dim]) -> Result<Vec<Dim>> {
+    let (long, short) = if a.len() >= b.len() { (a, b) } else { (b, a) };
+    let mut shape = long.to_vec();
+    for (size, other) in shape.iter_mut().rev().zip(short.iter().rev()) {
+        *size = match (size.bounds(), other.bounds()) {
+            _ if size == other => continue,
+            (_, (1, 1)) => continue,
+            ((1, 1), _) => other.clone(),
+            ((2.., _), (2.., _)) => match super::agree(size, other) {
+                Some(agreed) => agreed,
+                None => {
+                    return Err(invalid!("shapes {} and {} do not broadcast", Sizes(a), Sizes(b)));
+                }
+            },
+            ((0, 0), (2.., _)) | ((2.., _), (0, 0)) => {
+                return Err(invalid!("shapes {} and {} do not broadcast", Sizes(a), Sizes(b)));
+            }
+            ((2.., _) | (0, 0), _) => continue,
+            (_, (2.., _) | (0, 0)) => other.clone(),
+            _ => size.maximum(other) * size.minimum(other).minimum(1),
+        };
+    }
+    Ok(shape)
+}
+
+/// The operator that applies `function` and no activation.
+pub(super) fn plain(function: BinaryFunction) -> Binary {
+    Binary { function, activation: Activation::None }
+}

@@ -1,0 +1,162 @@
+//! Operators that read, write or produce indices.
+
+use dunnock_runtime::DataType;
+use dunnock_runtime::ops::{
+    BinaryFunction, Gather, GatherElements, GatherNd, NonMaxSuppression, NonZero, Op, Range,
+    ScatterElements, ScatterNd, TopK, Update,
+};
+
+use super::{Sizes, resolve_axis};
+use crate::Result;
+use crate::Tensor;
+use crate::dim::Dim;
+use crate::graph::{Graph, Value};
+
+impl Graph {
+    /// Takes slices along `axis`. The first `batch_axes` axes of `data` and `indices` correspond.
+    pub fn gather(
+        &mut self,
+        data: Value,
+        indices: Value,
+        axis: i64,
+        batch_axes: usize,
+    ) -> Result<Value> {
+        // A slice can be a view, and the layout pass sees through it.
+        if let (0, Some([position])) = (self.rank(indices), self.as_single_size(indices)) {
+            return self.pick(data, axis, position);
+        }
+        let (axis, sizes) = (self.axis(data, axis)?, self.shape(data));
+        ensure!(batch_axes <= axis.min(self.rank(indices)), "it has too many batch axes");
+        let shape =
+            [&sizes[..axis], &self.shape(indices)[batch_axes..], &sizes[axis + 1..]].concat();
+        let gather = Gather { axis: axis as u32, batch_axes: batch_axes as u32 };
+        self.movement(gather, &[data, indices], Vec::new(), shape)
+    }
+
+    fn as_single_size(&self, x: Value) -> Option<[Dim; 1]> {
+        (self.elements(x) == 1).then(|| self.as_sizes(x)?.try_into().ok())?
+    }
+
+    /// Takes single elements, whose positions along `axis` are `indices`.
+    pub fn gather_elements(&mut self, data: Value, indices: Value, axis: i64) -> Result<Value> {
+        let gather = GatherElements { axis: self.axis(data, axis)? as u32 };
+        self.movement(gather, &[data, indices], Vec::new(), self.dims(indices))
+    }
+
+    /// Takes the slices that the tuples on the last axis of `indices` name.
+    pub fn gather_nd(&mut self, data: Value, indices: Value, batch_axes: usize) -> Result<Value> {
+        let shape = self.shape(indices).split_last().and_then(|(tuple, outer)| {
+            let inner = self.shape(data).get(batch_axes.checked_add(tuple.as_usize()?)?..)?;
+            Some([outer, inner].concat())
+        });
+        let Some(shape) = shape else {
+            return Err(invalid!(
+                "indices of {} do not suit {}",
+                Sizes(self.shape(indices)),
+                Sizes(self.shape(data))
+            ));
+        };
+        self.movement(
+            GatherNd { batch_axes: batch_axes as u32 },
+            &[data, indices],
+            Vec::new(),
+            shape,
+        )
+    }
+
+    /// Updates single elements of `[data, indices, updates]`, whose positions run along `axis`.
+    pub fn scatter_elements(
+        &mut self,
+        operands: [Value; 3],
+        axis: i64,
+        update: Update,
+    ) -> Result<Value> {
+        let axis = self.axis(operands[0], axis)? as u32;
+        self.scatter(ScatterElements { axis, update }.into(), operands, update)
+    }
+
+    /// Updates the slices of `[data, indices, updates]` that tuples of indices name.
+    pub fn scatter_nd(&mut self, operands: [Value; 3], update: Update) -> Result<Value> {
+        self.scatter(ScatterNd { update }.into(), operands, update)
+    }
+
+    fn scatter(&mut self, op: Op, operands: [Value; 3], update: Update) -> Result<Value> {
+        let [data, _, updates] = operands;
+        let (data_type, shape) = (self.common_type(&[data, updates])?, self.dims(data));
+        match update {
+            Update::Replace => self.movement(op, &operands, Vec::new(), shape),
+            _ => self.layer(op, &operands, Vec::new(), data_type, shape),
+        }
+    }
+
+    /// The `k` largest or smallest elements along `axis`, in order, and their `I64` indices.
+    pub fn top_k(&mut self, x: Value, k: Dim, axis: i64, largest: bool) -> Result<[Value; 2]> {
+        let (axis, mut shape) = (self.axis(x, axis)?, self.dims(x));
+        ensure!((&shape[axis] - &k).bounds().1 >= 0, "it wants {k} of {} elements", shape[axis]);
+        shape[axis] = k;
+        let outputs = [(self.data_type(x), shape.clone()), (DataType::I64, shape)];
+        self.layer_with(TopK { axis: axis as u32, largest }, &[Some(x)], Vec::new(), outputs)
+    }
+
+    /// The positions of the elements that are not zero, as `[count, rank]`.
+    pub fn non_zero(&mut self, x: Value) -> Result<Value> {
+        let count = match self.constant(x) {
+            Some(tensor) => tensor.to_f32s()?.iter().filter(|&&value| value != 0.0).count().into(),
+            None => self.count_up_to(&self.elements(x)),
+        };
+        let shape = vec![count.clone(), self.rank(x).into()];
+        self.layer(NonZero {}, &[x], vec![count], DataType::I64, shape)
+    }
+
+    /// Rows of image, class and box for the best of `boxes [B, N, 4]` by `scores [B, C, N]`.
+    ///
+    /// `thresholds` are on the overlap and on the score; `limit` is per image and class.
+    pub fn non_max_suppression(
+        &mut self,
+        [boxes, scores]: [Value; 2],
+        thresholds: [Option<Value>; 2],
+        limit: Dim,
+        centered: bool,
+    ) -> Result<Value> {
+        let [images, classes, candidates] = self.dims_of_rank(scores)?;
+        let limit = limit.maximum(0).minimum(candidates);
+        let count = self.count_up_to(&(images * classes * &limit));
+        let inputs = [Some(boxes), Some(scores), thresholds[0], thresholds[1]];
+        let outputs = [(DataType::I64, vec![count.clone(), 3.into()])];
+        let op = NonMaxSuppression { centered };
+        Ok(self.layer_with(op, &inputs, vec![count, limit], outputs)?[0])
+    }
+
+    /// `start, start + step, ..` up to `end`, which is left out. All three must follow from sizes.
+    pub fn range(&mut self, start: Value, end: Value, step: Value) -> Result<Value> {
+        let data_type = self.common_type(&[start, end, step])?;
+        let span = self.sub(end, start)?;
+        let count = match (data_type, self.as_scalar(span), self.as_scalar(step)) {
+            (DataType::F32, Some(span), Some(step)) => Some(Dim::from((span / step).ceil() as i64)),
+            _ => self.as_fractions(span).zip(self.as_fractions(step)).and_then(|(span, step)| {
+                Some(span.first()?.binary(BinaryFunction::Div, step.first()?, true)?.ceil())
+            }),
+        };
+        let Some(count) = count else {
+            return Err(invalid!("its step is zero, or its length depends on the data"));
+        };
+        self.layer(Range {}, &[start, step], Vec::new(), data_type, vec![count.maximum(0)])
+    }
+
+    /// `0, 1, .., count - 1` as `I64`, followed by `trailing` axes of size 1.
+    pub fn positions(&mut self, count: &Dim, trailing: usize) -> Result<Value> {
+        let operands = [0i64, 1].map(|value| self.add_constant(Tensor::scalar(value)));
+        let positions =
+            self.layer(Range {}, &operands, Vec::new(), DataType::I64, vec![count.clone()])?;
+        self.unsqueeze(positions, &(1..=trailing as i64).collect::<Vec<_>>())
+    }
+
+    /// Whether each index equals each of `0..depth`, along a new `axis`.
+    pub fn one_hot(&mut self, indices: Value, depth: &Dim, axis: i64) -> Result<Value> {
+        let trailing = self.rank(indices) - resolve_axis(axis, self.rank(indices) + 1)?;
+        let classes = self.positions(depth, trailing)?;
+        let indices = self.cast(indices, DataType::I64)?;
+        let indices = self.unsqueeze(indices, &[axis])?;
+        self.binary(BinaryFunction::Equal, indices, classes)
+    }
+}
