@@ -10,6 +10,7 @@ mod error;
 #[macro_use]
 pub mod format;
 
+pub mod accelerator;
 pub mod banded;
 pub mod operator;
 pub mod ops;

@@ -12,6 +12,7 @@ use dunnock_kernels::{FlushDenormals, Isa};
 pub use observer::{Observer, Step};
 pub use options::{Backend, Options};
 
+use crate::accelerator::Offload;
 use crate::format::{MAX_THREADS, PortRecord, REQUIRED_ALIGNMENT};
 use crate::model::verify;
 use crate::plan::Sizes;
@@ -29,6 +30,9 @@ const FLOPS_WORTH_THREADS: u64 = 2_000_000;
 /// were, and allocates nothing on one thread. A session keeps its model alive, and may move
 /// between threads.
 pub struct Session<'a> {
+    /// Dropped before the model, by whose address a device knows the weights that it holds.
+    #[cfg(feature = "std")]
+    device: Option<(Backend, Box<dyn Offload>)>,
     model: Model<'a>,
     arena: Arena<'a>,
     isa: Isa,
@@ -77,10 +81,17 @@ impl<'a> Session<'a> {
         if needs_pool && cfg!(not(feature = "std")) {
             return Err(Error::Options { reason: "without std, threads need an executor" });
         }
+        #[cfg(feature = "std")]
+        let device = options.attach(model)?;
+        let cpu = options.backend;
+        #[cfg(feature = "std")]
+        let cpu = if device.is_some() { Backend::Auto } else { cpu };
         let mut session = Self {
+            #[cfg(feature = "std")]
+            device,
             model: model.clone(),
             arena,
-            isa: options.backend.isa()?,
+            isa: cpu.isa()?,
             threads: options.threads,
             executor: options.executor,
             #[cfg(feature = "std")]
@@ -100,7 +111,7 @@ impl<'a> Session<'a> {
 
     /// The backend that it runs on; never [`Backend::Auto`].
     pub fn backend(&self) -> Backend {
-        Backend::of(self.isa)
+        self.device().map_or(Backend::of(self.isa), |(backend, _)| backend)
     }
 
     /// The number of threads that it may use.
@@ -135,7 +146,9 @@ impl<'a> Session<'a> {
         let regions = self.arena.regions(&self.model, self.threads);
         let sizes = Sizes::new(plan, regions.dims);
         for state in plan.states {
-            if let (Ok(blob), Ok(initial)) = (sizes.tensor(state.tensor), sizes.tensor(state.initial)) {
+            if let (Ok(blob), Ok(initial)) =
+                (sizes.tensor(state.tensor), sizes.tensor(state.initial))
+            {
                 regions.blobs[blob.offset..][..blob.bytes].copy_from_slice(plan.weights(&initial));
             }
         }
@@ -177,11 +190,15 @@ impl<'a> Session<'a> {
 
     /// Computes the outputs from the inputs.
     pub fn run(&mut self) -> Result<(), Error> {
-        self.run_observed(&mut ())
+        self.walk(&mut (), false)
     }
 
     /// Like [`run`](Self::run), and calls `observer` before and after each step.
     pub fn run_observed(&mut self, observer: &mut dyn Observer) -> Result<(), Error> {
+        self.walk(observer, true)
+    }
+
+    fn walk(&mut self, observer: &mut dyn Observer, observed: bool) -> Result<(), Error> {
         let _flush = FlushDenormals::new();
         let executor = self.executor;
         #[cfg(feature = "std")]
@@ -190,7 +207,11 @@ impl<'a> Session<'a> {
 
         let threads = if executor.is_some() { self.threads } else { 1 };
         let arena::Regions { dims, blobs, scratch, .. } = self.arena.regions(&self.model, threads);
-        let mut walk = Walk { model: &self.model, isa: self.isa, dims, blobs };
+        #[cfg(feature = "std")]
+        let offload = self.device.as_mut().map(|(_, offload)| &mut **offload as &mut dyn Offload);
+        #[cfg(not(feature = "std"))]
+        let offload = None;
+        let mut walk = Walk { model: &self.model, isa: self.isa, dims, blobs, offload, observed };
         let Some(executor) = executor else { return walk.run(Workers::alone(scratch), observer) };
         let mut outcome = Err(Error::Options { reason: "the executor did not call `lead`" });
         Workers::enlist(executor, threads, scratch, &mut |workers| {
@@ -203,7 +224,16 @@ impl<'a> Session<'a> {
     pub fn steps(&self) -> impl Iterator<Item = Step<'_>> {
         let (dims, blobs) = self.arena.read(&self.model);
         let sizes = Sizes::new(self.model.plan(), dims);
-        sizes.plan().steps().map(move |first| Step { sizes, blobs, isa: self.isa, first })
+        let offload = self.device().map(|(_, offload)| offload);
+        sizes.plan().steps().map(move |first| Step { sizes, blobs, isa: self.isa, offload, first })
+    }
+
+    fn device(&self) -> Option<(Backend, &dyn Offload)> {
+        #[cfg(feature = "std")]
+        if let Some((backend, offload)) = &self.device {
+            return Some((*backend, &**offload));
+        }
+        None
     }
 
     fn port(

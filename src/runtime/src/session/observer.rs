@@ -4,6 +4,7 @@ use core::fmt;
 
 use dunnock_kernels::Isa;
 
+use crate::accelerator::Offload;
 use crate::operator::Operands;
 use crate::plan::{Layer, Sizes};
 use crate::tensor::{Tensor, TensorInfo};
@@ -26,6 +27,7 @@ pub struct Step<'a> {
     pub(crate) sizes: Sizes<'a>,
     pub(crate) blobs: &'a [u8],
     pub(crate) isa: Isa,
+    pub(crate) offload: Option<&'a dyn Offload>,
     pub(crate) first: usize,
 }
 
@@ -46,12 +48,16 @@ impl<'a> Step<'a> {
         lone.map_or("Chain", |layer| layer.op.name())
     }
 
-    /// The kernel that runs it, with `+` between those of a chain.
+    /// The kernel that runs it, with `+` between those of a chain. A GPU's start with `cuda_`.
     pub fn kernel(&self) -> impl fmt::Display + use<'a> {
         let step = *self;
         fmt::from_fn(move |f| {
             for (position, layer) in step.each_layer().enumerate() {
-                let name = layer.op.operator().kernel(&Operands::new(&layer, step.sizes), step.isa);
+                let on_device =
+                    step.offload.and_then(|device| device.kernel(step.first + position));
+                let name = on_device.unwrap_or_else(|| {
+                    layer.op.operator().kernel(&Operands::new(&layer, step.sizes), step.isa)
+                });
                 f.write_str(if position == 0 { "" } else { " + " })?;
                 f.write_str(if name.is_empty() { layer.op.name() } else { name })?;
             }

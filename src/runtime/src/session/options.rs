@@ -4,9 +4,11 @@ use core::fmt;
 
 use dunnock_kernels::{Family, Isa};
 
+#[cfg(feature = "std")]
+use crate::accelerator::{Accelerator, Offload};
 use crate::{Error, Executor};
 
-/// A set of CPU kernels.
+/// A set of kernels.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Backend {
@@ -21,6 +23,8 @@ pub enum Backend {
     Avx2,
     /// AVX-512.
     Avx512,
+    /// The NVIDIA GPU with this number. It needs the `cuda` feature, and `Options::accelerator`.
+    Cuda(u32),
 }
 
 impl Backend {
@@ -39,7 +43,7 @@ impl Backend {
             .ok_or(Error::BackendUnavailable { backend: self })
     }
 
-    /// Whether this machine can run it.
+    /// Whether this machine's CPU can run it.
     pub fn is_available(self) -> bool {
         self.isa().is_ok()
     }
@@ -54,6 +58,7 @@ impl fmt::Display for Backend {
             Self::Neon => "neon",
             Self::Avx2 => "avx2",
             Self::Avx512 => "avx512",
+            Self::Cuda(device) => return write!(f, "cuda:{device}"),
         })
     }
 }
@@ -65,12 +70,20 @@ pub struct Options<'a> {
     pub(crate) threads: usize,
     pub(crate) backend: Backend,
     pub(crate) executor: Option<&'a dyn Executor>,
+    #[cfg(feature = "std")]
+    accelerator: Option<&'a dyn Accelerator>,
 }
 
 impl<'a> Options<'a> {
     /// The default settings.
     pub fn new() -> Self {
-        Self { threads: 1, backend: Backend::Auto, executor: None }
+        Self {
+            threads: 1,
+            backend: Backend::Auto,
+            executor: None,
+            #[cfg(feature = "std")]
+            accelerator: None,
+        }
     }
 
     /// Uses from 1 to 256 threads, the caller's included. Results do not depend on the number.
@@ -86,6 +99,36 @@ impl<'a> Options<'a> {
     /// Borrows threads from `executor`, so that the session starts none of its own.
     pub fn executor(self, executor: &'a dyn Executor) -> Self {
         Self { executor: Some(executor), ..self }
+    }
+}
+
+#[cfg(feature = "std")]
+impl<'a> Options<'a> {
+    /// Makes an accelerator's devices available to [`backend`](Self::backend). [`Backend::Auto`]
+    /// then tries its first device, and uses the CPU if that fails.
+    pub fn accelerator(self, accelerator: &'a dyn Accelerator) -> Self {
+        Self { accelerator: Some(accelerator), ..self }
+    }
+
+    /// The device that these settings choose, if any, made ready for `model`.
+    pub(crate) fn attach(
+        &self,
+        model: &crate::Model,
+    ) -> Result<Option<(Backend, Box<dyn Offload>)>, Error> {
+        match (self.backend, self.accelerator) {
+            (Backend::Cuda(device), Some(accelerator)) => {
+                Ok(Some((self.backend, accelerator.attach(model, device)?)))
+            }
+            (Backend::Auto, Some(accelerator)) => {
+                let offload = accelerator.attach(model, 0);
+                let offload = offload.inspect_err(|error| log::info!("using the CPU: {error}"));
+                Ok(offload.ok().map(|offload| (Backend::Cuda(0), offload)))
+            }
+            (Backend::Cuda(_), None) => Err(Error::Options {
+                reason: "the cuda backend is not available: it needs a build with the `cuda` feature",
+            }),
+            _ => Ok(None),
+        }
     }
 }
 

@@ -4,6 +4,7 @@ use dunnock_kernels::Isa;
 use dunnock_kernels::crew::Workers;
 
 use super::{Observer, Step, arena, resize};
+use crate::accelerator::Offload;
 use crate::banded::Chain;
 use crate::model::verify;
 use crate::operator::{Context, Inputs, Operands};
@@ -15,10 +16,19 @@ pub struct Walk<'a> {
     pub isa: Isa,
     pub dims: &'a mut [i64],
     pub blobs: &'a mut [u8],
+    pub offload: Option<&'a mut dyn Offload>,
+    /// Whether each step must be complete, and its outputs in `blobs`, before the next starts.
+    pub observed: bool,
 }
 
 impl Walk<'_> {
-    pub fn run(&mut self, mut workers: Workers, observer: &mut dyn Observer) -> Result<(), Error> {
+    pub fn run(&mut self, workers: Workers, observer: &mut dyn Observer) -> Result<(), Error> {
+        self.on_device(|device, sizes, blobs| device.begin(sizes, blobs))?;
+        self.steps(workers, observer)?;
+        self.on_device(|device, sizes, blobs| device.wait(sizes, blobs, false))
+    }
+
+    fn steps(&mut self, mut workers: Workers, observer: &mut dyn Observer) -> Result<(), Error> {
         let plan = self.model.plan();
         if !self.model.has_counts() {
             return plan.steps().try_for_each(|first| self.step(first, &mut workers, observer));
@@ -43,7 +53,17 @@ impl Walk<'_> {
     }
 
     fn describe(&self, first: usize) -> Step<'_> {
-        Step { sizes: self.sizes(), blobs: self.blobs, isa: self.isa, first }
+        let offload = self.offload.as_deref();
+        Step { sizes: self.sizes(), blobs: self.blobs, isa: self.isa, offload, first }
+    }
+
+    /// Makes a call to the session's device, if it has one.
+    fn on_device(
+        &mut self,
+        call: impl FnOnce(&mut dyn Offload, Sizes, &mut [u8]) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let Some(device) = self.offload.as_deref_mut() else { return Ok(()) };
+        call(device, Sizes::new(self.model.plan(), self.dims), self.blobs)
     }
 
     fn step(
@@ -60,7 +80,16 @@ impl Walk<'_> {
         let step = self.describe(first);
         log::trace!("{:?}: {} on {}", step.name(), step.kernel(), self.isa.name());
         observer.before(&step);
-        self.execute(first, workers.reborrow()).map_err(|fault| plan.blame(first, fault))?;
+        if self.offload.as_ref().is_some_and(|device| device.kernel(first).is_some()) {
+            self.on_device(|device, sizes, _| device.submit(sizes, first))?;
+            if self.observed {
+                self.on_device(|device, sizes, blobs| device.wait(sizes, blobs, true))?;
+            }
+        } else {
+            self.on_device(|device, sizes, blobs| device.wait(sizes, blobs, false))?;
+            self.execute(first, workers.reborrow()).map_err(|fault| plan.blame(first, fault))?;
+            self.on_device(|device, sizes, blobs| device.publish(sizes, first, blobs))?;
+        }
         observer.after(&self.describe(first));
         Ok(())
     }
