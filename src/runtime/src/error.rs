@@ -42,6 +42,9 @@ pub enum Error {
     /// The caller's arena is too small.
     #[error("the arena has {given} bytes, and the session needs {needed}")]
     ArenaTooSmall { given: usize, needed: usize },
+    /// The caller's region cannot hold a heap.
+    #[error("the region has {given} bytes, and a heap needs at least {needed}")]
+    RegionTooSmall { given: usize, needed: usize },
     /// The arena could not be allocated.
     #[error("there is not enough memory for an arena of {needed} bytes")]
     OutOfMemory { needed: usize },

@@ -12,6 +12,7 @@ pub mod format;
 
 pub mod accelerator;
 pub mod banded;
+pub mod memory;
 pub mod operator;
 pub mod ops;
 #[cfg(feature = "std")]
