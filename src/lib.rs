@@ -16,6 +16,14 @@
 #![forbid(unsafe_code)]
 
 pub use dunnock_runtime::{
-    Backend, Blank, DataType, Element, Error, Executor, ImageInput, Model, Observer, Options, Port,
-    Quantization, Session, Shape, Step, Text,
+    Backend, Blank, Ctc, DataType, Element, Error, Executor, ImageInput, Model, Observer, Options,
+    Port, Quantization, Session, Shape, Step, Text,
 };
+
+/// Turning ONNX, TFLite and PaddlePaddle models into `.dnk` files.
+#[cfg(feature = "convert")]
+pub mod convert {
+    pub use dunnock_convert::{
+        Converted, Converter, Error, Fidelity, LayerFidelity, Precision, SourceInput, Tensor,
+    };
+}

@@ -1,7 +1,6 @@
 """What every Python test shares: a way to run the program, and the meaning of "matches".
 
-DUNNOCK is the path of the program under test. DUNNOCK_RUNNER, if set, is put before it, for
-example `qemu-arm -cpu cortex-a7 -L /usr/arm-linux-gnueabihf`.
+DUNNOCK is the path of the program under test. Its builds for ARM are found from there.
 """
 
 import itertools
@@ -22,6 +21,22 @@ Array = NDArray[Any]
 ROOT = Path(__file__).resolve().parent.parent
 
 
+PROGRAM = Path(os.environ.get("DUNNOCK", ROOT / "target/debug/dunnock"))
+# For each emulated core: the Rust target, the emulator and the C library's folder.
+ARMV7 = ("armv7-unknown-linux-gnueabihf", "qemu-arm", "/usr/arm-linux-gnueabihf")
+AARCH64 = ("aarch64-unknown-linux-gnu", "qemu-aarch64", "/usr/aarch64-linux-gnu")
+CORES = {"cortex-a7": ARMV7, "cortex-a53": AARCH64, "cortex-a72": AARCH64, "cortex-a76": AARCH64}
+
+
+def command_for(cpu: str) -> list[str]:
+    """The command that starts the program on the host, or on a QEMU core with any options."""
+    if cpu == "host":
+        return [str(PROGRAM)]
+    target, emulator, libraries = CORES[cpu.partition(",")[0]]
+    program = PROGRAM.parent.parent / target / PROGRAM.parent.name / PROGRAM.name
+    return [emulator, "-cpu", cpu, "-L", libraries, str(program)]
+
+
 class Refused(Exception):
     """The program exited with status 1 and this message."""
 
@@ -29,11 +44,15 @@ class Refused(Exception):
 class Dunnock:
     """The program under test. Its files go to a scratch folder."""
 
-    def __init__(self, folder: Path) -> None:
+    _serial = itertools.count()
+
+    def __init__(self, folder: Path, cpu: str = "host") -> None:
         self.folder = folder
-        program = os.environ.get("DUNNOCK", ROOT / "target/debug/dunnock")
-        self._command = [*shlex.split(os.environ.get("DUNNOCK_RUNNER", "")), str(program)]
-        self._serial = itertools.count()
+        self._command = command_for(cpu)
+
+    def on(self, cpu: str) -> "Dunnock":
+        """The same program on another core."""
+        return Dunnock(self.folder, cpu)
 
     def path(self, suffix: str = "") -> Path:
         """A path in the scratch folder that has not been used yet."""

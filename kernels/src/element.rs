@@ -6,7 +6,7 @@ use half::f16;
 use crate::lanes::{Body, Lanes, Single};
 use crate::{
     Activation, Convolution, Epilogue, Image, Isa, Matrix, MatrixMut, Patch, Pooling, Simd,
-    Vectorized, conv, pool,
+    Vectorized, conv, math, pool,
 };
 
 /// `f32` or [`f16`].
@@ -54,6 +54,7 @@ pub struct Entries<T> {
     pub(crate) pack: fn(&Convolution, &[f32], Option<&[f32]>, &mut [T]),
     pub(crate) pool: fn(&Pooling, Isa, Image<T>, Patch<T>),
     pub(crate) global_average: fn(Isa, Matrix<T>, &mut [T]),
+    pub(crate) combine: fn(Isa, math::Arithmetic, Option<Matrix<T>>, Matrix<T>, MatrixMut<T>),
     from_f32: fn(Isa, Matrix<f32>, MatrixMut<T>),
     from_f16: fn(Isa, Matrix<f16>, MatrixMut<T>),
 }
@@ -65,6 +66,7 @@ impl<T: Element> Entries<T> {
             pack: conv::pack,
             pool: pool::pool,
             global_average: pool::average_rows,
+            combine: math::combine_rows,
             from_f32: |isa, source, target| isa.run(Convert { source, target }),
             from_f16: |isa, source, target| isa.run(Convert { source, target }),
         }
@@ -167,6 +169,11 @@ impl Stored for f16 {
         // SAFETY: the caller's promise.
         unsafe { simd.write_f16(target, vector) }
     }
+}
+
+/// Applies `activation` in place.
+pub fn activate_elements<T: Element>(isa: Isa, activation: Activation, values: MatrixMut<T>) {
+    T::activate(isa, activation, values);
 }
 
 /// Copies `source` to a matrix of the same shape, rounding to nearest.

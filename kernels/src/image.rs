@@ -69,6 +69,26 @@ impl<'a, T> Image<'a, T> {
         self.pixels.slice_rows(first..first + self.width)
     }
 
+    /// The pixels of some rows, if they are stored one after another.
+    pub fn band(&self, rows: Range<usize>) -> Option<Matrix<'a, T>> {
+        let first = self.place(rows.start);
+        let pixels = first * self.width..(first + rows.len()) * self.width;
+        (first + rows.len() <= self.held).then(|| self.pixels.slice_rows(pixels))
+    }
+
+    /// The same bytes as another type. Panics unless pixels are aligned and whole in that type.
+    pub fn cast<U: bytemuck::Pod>(self) -> Image<'a, U>
+    where
+        T: bytemuck::Pod,
+    {
+        Image {
+            pixels: self.pixels.cast(),
+            height: self.height,
+            width: self.width,
+            held: self.held,
+        }
+    }
+
     /// The channels of one pixel.
     #[inline]
     pub fn pixel(&self, y: usize, x: usize) -> &'a [T] {
@@ -106,6 +126,15 @@ impl<'a, T> Patch<'a, T> {
         let count = self.pixels.rows().checked_div(self.width).unwrap_or(0);
         assert_eq!(count * self.width, self.pixels.rows(), "the pixels are not whole rows");
         self.first_row..self.first_row + count
+    }
+
+    /// The same bytes as another type, under the conditions of [`Image::cast`].
+    pub fn cast<U: bytemuck::Pod>(self) -> Patch<'a, U>
+    where
+        T: bytemuck::Pod,
+    {
+        let Self { pixels, width, first_row, first_channel } = self;
+        Patch { pixels: pixels.cast(), width, first_row, first_channel }
     }
 
     /// The channels that it covers.

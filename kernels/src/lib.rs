@@ -37,7 +37,7 @@ mod window;
 pub use activation::{Activation, activate};
 pub use conv::{Convolution, Layout, pointwise};
 pub use denormals::FlushDenormals;
-pub use element::{Element, convert};
+pub use element::{Element, activate_elements, convert};
 pub use epilogue::Epilogue;
 pub use half::f16;
 pub use image::{Image, Patch};

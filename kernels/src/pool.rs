@@ -79,17 +79,16 @@ struct Mean<'a> {
     size: [usize; 2],
 }
 
-impl Mean<'_> {
+impl Pooling {
+    /// What the sum of `inside` taps at `position` is divided by, in an image of `size`.
     #[inline]
-    fn divisor(self, walk: &Walk, position: [usize; 2]) -> f32 {
-        let PoolKind::AverageWithPadding { pad_end } = self.pooling.kind else {
-            return (walk.rows.count * walk.columns.count) as f32;
-        };
-        let window = &self.pooling.window;
+    pub(crate) fn divisor(&self, inside: usize, size: [usize; 2], position: [usize; 2]) -> f32 {
+        let PoolKind::AverageWithPadding { pad_end } = self.kind else { return inside as f32 };
+        let window = &self.window;
         let counted = |axis: usize| {
             // Nothing overhangs the start, so only the end needs comparing.
             let past_end = window.source(axis, position[axis], 0)
-                - self.size[axis] as i64
+                - size[axis] as i64
                 - i64::from(pad_end[axis]);
             steps_inside(past_end, window.dilation[axis], window.kernel[axis] as usize, 0).start
                 as f32
@@ -127,7 +126,12 @@ impl<T> Fold<T> for Mean<'_> {
         y: usize,
         x: usize,
     ) {
-        let scale = lanes.splat(1.0 / self.divisor(walk, [y, x]).max(1.0));
+        let scale = lanes.splat(
+            1.0 / self
+                .pooling
+                .divisor(walk.rows.count * walk.columns.count, self.size, [y, x])
+                .max(1.0),
+        );
         for sum in state {
             *sum = lanes.mul(*sum, scale);
         }

@@ -1,2 +1,55 @@
-//! The program.
-fn main() {}
+//! The `dunnock` program.
+
+#![forbid(unsafe_code)]
+
+#[macro_use]
+mod failure;
+
+mod arguments;
+mod array;
+mod bench;
+#[cfg(feature = "convert")]
+mod convert;
+mod input;
+mod inspect;
+mod load;
+#[cfg(feature = "manual")]
+mod manual;
+mod npy;
+mod picture;
+mod report;
+mod run;
+mod svg;
+mod terminal;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use arguments::{Arguments, Command};
+use clap::Parser;
+use failure::Result;
+
+fn main() -> ExitCode {
+    env_logger::init();
+    match execute(Arguments::parse()).and_then(|text| terminal::print(&text)) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(failure) => {
+            // With standard error closed too, there is nobody left to tell.
+            let _ = writeln!(std::io::stderr(), "error: {}", terminal::printable(&failure.0));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+/// Carries out a command, and returns what it prints.
+fn execute(arguments: Arguments) -> Result<String> {
+    match arguments.command {
+        #[cfg(feature = "convert")]
+        Command::Convert(arguments) => convert::convert(&arguments),
+        Command::Run(arguments) => run::run(&arguments),
+        Command::Bench(arguments) => bench::bench(&arguments),
+        Command::Inspect(arguments) => inspect::inspect(&arguments),
+        #[cfg(feature = "manual")]
+        Command::Manual { folder } => manual::write(&folder),
+    }
+}

@@ -26,7 +26,7 @@ pub fn widest_span(layer: &Convolution) -> usize {
 }
 
 /// The span of the panel at output `channel`, and the output channel up to which panels share it.
-fn span(layer: &Convolution, channel: usize) -> (Range<usize>, usize) {
+pub fn span(layer: &Convolution, channel: usize) -> (Range<usize>, usize) {
     if layer.groups == 1 {
         return (0..layer.inputs, layer.outputs);
     }
@@ -66,7 +66,7 @@ pub fn pack<T: Element>(layer: &Convolution, weights: &[f32], bias: &[f32], pack
     }
 }
 
-pub fn run<T: Element>(isa: Isa, task: Task<T>) {
+pub(super) fn run<T: Element>(isa: Isa, task: Task<T>) {
     let Task { layer, input, packed, residual, finish, mut output } = task;
     let channels = output.channels();
     let (panel_stride, tap_rows) = (layer.panel_stride(), layer.tap_rows());

@@ -3,7 +3,7 @@
 //! The packed layouts are the same for every instruction set; each module here describes its own.
 
 mod depthwise;
-mod direct;
+pub(crate) mod direct;
 #[cfg(test)]
 mod tests;
 mod winograd;

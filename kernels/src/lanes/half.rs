@@ -39,7 +39,7 @@ impl Lanes<f16> for Half {
         unsafe { fp16(self, body) }
     }
 
-    intrinsics! {
+    intrinsics! { with "neon,fp16":
         splat(value: f32) -> F16 = {
             let half = vcvt_f16_f32(vdupq_n_f32(value));
             vcombine_f16(half, half)
@@ -57,6 +57,7 @@ impl Lanes<f16> for Half {
         add(a: F16, b: F16) -> F16 = vaddq_f16(a, b);
         sub(a: F16, b: F16) -> F16 = vsubq_f16(a, b);
         mul(a: F16, b: F16) -> F16 = vmulq_f16(a, b);
+        div(a: F16, b: F16) -> F16 = vdivq_f16(a, b);
         mul_add(a: F16, b: F16, c: F16) -> F16 = vfmaq_f16(c, a, b);
         min(a: F16, b: F16) -> F16 = vminq_f16(a, b);
         max(a: F16, b: F16) -> F16 = vmaxq_f16(a, b);

@@ -64,7 +64,7 @@ impl<S: Simd, T: Element> Lanes<T> for Single<S, T> {
         self.0.run(Enter(body, PhantomData));
     }
 
-    forward! { add(a, b) sub(a, b) mul(a, b) mul_add(a, b, c) min(a, b) max(a, b) }
+    forward! { add(a, b) sub(a, b) mul(a, b) div(a, b) mul_add(a, b, c) min(a, b) max(a, b) }
 
     #[inline(always)]
     fn splat(self, value: f32) -> S::F32 {

@@ -12,29 +12,35 @@ use crate::Family;
 /// Implements trait methods with intrinsics, whose only precondition is the CPU feature.
 #[cfg(any(target_arch = "x86_64", neon_intrinsics))]
 macro_rules! intrinsics {
-    ($($name:ident($($argument:ident: $type:ty),*) -> $output:ty = $body:expr;)*) => {$(
+    (with $features:literal: $($name:ident($($argument:ident: $type:ty),*) -> $output:ty = $body:expr;)*) => {$(
         #[inline(always)]
         fn $name(self, $($argument: $type),*) -> $output {
-            // The compiler warns when armv7's intrinsics are called from a function without NEON.
-            #[cfg(target_arch = "arm")]
-            #[target_feature(enable = "neon,v7")]
+            // The compiler warns when ARM's optional intrinsics are called from a function without them.
+            #[cfg(not(target_arch = "x86_64"))]
+            #[target_feature(enable = $features)]
             #[inline]
             #[allow(unused_unsafe)]
-            fn with_neon($($argument: $type),*) -> $output {
+            fn enabled($($argument: $type),*) -> $output {
                 // SAFETY: as below.
                 unsafe { $body }
             }
             // SAFETY: `self` proves that the CPU has the instructions.
             unsafe {
                 cfg_select! {
-                    target_arch = "arm" => with_neon($($argument),*),
-                    _ => $body,
+                    target_arch = "x86_64" => $body,
+                    _ => enabled($($argument),*),
                 }
             }
         }
     )*};
+    ($($methods:tt)*) => {
+        #[cfg(target_arch = "arm")]
+        intrinsics! { with "neon,v7": $($methods)* }
+        #[cfg(not(target_arch = "arm"))]
+        intrinsics! { with "neon": $($methods)* }
+    };
 }
-#[cfg(all(target_arch = "aarch64", neon))]
+#[cfg(neon_intrinsics)]
 pub(crate) use intrinsics;
 
 #[cfg(target_arch = "x86_64")]

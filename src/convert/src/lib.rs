@@ -1,18 +1,33 @@
 //! Dunnock's converter: importers -> graph -> passes -> lowering -> one `.dnk` file.
 //!
 //! Programs should use it as `dunnock::convert`.
+
 #![forbid(unsafe_code)]
 
 #[macro_use]
 mod error;
 
 mod build;
+mod converter;
 mod dim;
 mod graph;
 mod import;
 mod lower;
+mod passes;
+mod quantize;
+mod source;
 mod tensor;
 
+pub use converter::{Converted, Converter, Precision};
 pub use error::Error;
 use error::Result;
+pub use import::SourceInput;
+
+pub use quantize::{Fidelity, LayerFidelity};
 pub use tensor::Tensor;
+
+/// The operators that each importer takes, by format. Not part of the stable interface.
+#[doc(hidden)]
+pub fn operators() -> Vec<(&'static str, Vec<&'static str>)> {
+    vec![("ONNX", import::onnx::operators())]
+}

@@ -36,6 +36,10 @@ impl DataType {
         }
     }
 
+    pub(crate) fn is_float(self) -> bool {
+        matches!(self, Self::F32 | Self::F16)
+    }
+
     /// Whether elements of this type are read and written as `T`.
     pub fn is<T: Element>(self) -> bool {
         self == T::DATA_TYPE || (self, T::DATA_TYPE) == (Self::Bool, Self::U8)

@@ -20,6 +20,7 @@ pub mod placement;
 pub mod plan;
 pub mod tensor;
 
+mod ctc;
 mod data_type;
 #[cfg(feature = "std")]
 mod hosted;
@@ -27,6 +28,7 @@ mod model;
 mod session;
 mod shape;
 
+pub use ctc::Ctc;
 pub use data_type::{DataType, Element, Quantization};
 pub use dunnock_kernels::crew::Executor;
 pub use error::{Error, Fault, Text};

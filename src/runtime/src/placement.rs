@@ -87,7 +87,9 @@ fn place_in_order(blobs: &[Blob], steps: usize, priority: &dyn Fn(&Blob) -> u64)
         let buckets = &mut buckets[blob.first / BUCKET_STEPS..=blob.last / BUCKET_STEPS];
         let neighbours = buckets.iter().flatten().filter(|&&other| blobs[other].meets(blob));
         taken.clear();
-        taken.extend(neighbours.map(|&other| offsets[other]..offsets[other] + blobs[other].padded()));
+        taken.extend(
+            neighbours.map(|&other| offsets[other]..offsets[other] + blobs[other].padded()),
+        );
         offsets[index] = best_gap(&mut taken, blob.padded());
         buckets.iter_mut().for_each(|bucket| bucket.push(index));
     }
@@ -127,7 +129,8 @@ mod tests {
             for (a, blob) in blobs.iter().enumerate() {
                 assert!(offsets[a] % 64 == 0 && offsets[a] + blob.bytes <= bytes, "seed {seed}");
                 for (b, other) in blobs[..a].iter().enumerate() {
-                    let together = (blob.first..=blob.last).any(|t| (other.first..=other.last).contains(&t));
+                    let together =
+                        (blob.first..=blob.last).any(|t| (other.first..=other.last).contains(&t));
                     let shared = offsets[a].max(offsets[b])
                         < (offsets[a] + blob.bytes).min(offsets[b] + other.bytes);
                     assert!(!(together && shared), "seed {seed}: blobs {a} and {b} overlap");

@@ -153,7 +153,8 @@ fn read_header(file: &[u8]) -> Result<Header, Error> {
         return Err(Error::NotAModel);
     }
     let expected = size_of::<Header>();
-    let bytes = file.get(..expected).ok_or(Error::Truncated { found, expected: expected as u64 })?;
+    let bytes =
+        file.get(..expected).ok_or(Error::Truncated { found, expected: expected as u64 })?;
     let header: Header = bytemuck::pod_read_unaligned(bytes);
     if header.version != VERSION {
         return Err(Error::Version { found: header.version });
@@ -195,6 +196,11 @@ impl<'a> Sizes<'a> {
     /// The plan.
     pub fn plan(&self) -> &'a Plan<'a> {
         self.plan
+    }
+
+    /// Whether these are the sizes that the arena was planned for.
+    pub fn is_largest(&self) -> bool {
+        self.values.is_none()
     }
 
     /// The value of one entry of the dimension table.

@@ -22,7 +22,6 @@ use dunnock_runtime::ops::Op;
 pub use elementwise::broadcast;
 pub use fraction::Fraction;
 pub use movement::Cut;
-pub use quantized::Grid;
 pub use spatial::{Padding, Slide};
 
 use crate::dim::Dim;
@@ -49,6 +48,15 @@ impl Graph {
     /// The position of an axis of `x`.
     pub fn axis(&self, x: Value, axis: i64) -> Result<usize> {
         resolve_axis(axis, self.rank(x))
+    }
+
+    /// Whether `operand` has a pixel for each of `whole`, one for each image, or one in all.
+    pub fn fits_beside(&self, operand: Value, whole: Value) -> bool {
+        let (own, all) = (self.shape(operand), self.shape(whole));
+        let is_per_image =
+            own.len() == 4 && all.len() == 4 && own[..3] == [all[0].clone(), Dim::ONE, Dim::ONE];
+        own.last().is_none_or(|channels| *channels == 1 || Some(channels) == all.last())
+            && (own == all || is_per_image || own.iter().rev().skip(1).all(|size| *size == 1))
     }
 
     /// A float constant with no axes.

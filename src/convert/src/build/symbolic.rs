@@ -124,14 +124,12 @@ impl Graph {
                 }
             }
         }
-        let moved = match (op, self.constant(inputs[0]), constant_shape(&shape)) {
+        match (op, self.constant(inputs[0]), constant_shape(&shape)) {
             (Op::Reshape(_), Some(tensor), Some(shape)) => {
-                self.add_constant(tensor.reshaped(&shape)?)
+                Ok(self.add_constant(tensor.reshaped(&shape)?))
             }
-            _ => self.layer(op, inputs, extents, data_type, shape)?,
-        };
-        self.carry_grid(&op, inputs[0], moved);
-        Ok(moved)
+            _ => self.layer(op, inputs, extents, data_type, shape),
+        }
     }
 
     /// Replaces the data among symbolic `inputs` by indices into a list of all their elements.

@@ -39,7 +39,8 @@ impl Graph {
         }
 
         let mut lone = Graph { scope: self.scope.clone(), ..Graph::default() };
-        let copy = |input: &Option<Value>| Some(lone.add_constant(self.constant((*input)?)?.clone()));
+        let copy =
+            |input: &Option<Value>| Some(lone.add_constant(self.constant((*input)?)?.clone()));
         let inputs: Vec<_> = inputs.iter().map(copy).collect();
         for output in lone.push_unfolded(op, &inputs, extents.to_vec(), outputs.to_vec()) {
             lone.add_output("", output);

@@ -28,8 +28,6 @@ pub struct ValueInfo {
     pub shape: Vec<Dim>,
     /// What its integers stand for.
     pub quantization: Option<Quantization>,
-    /// The integers that a float constant was made from.
-    pub grid: Option<std::sync::Arc<crate::build::Grid>>,
     pub source: Source,
 }
 
@@ -107,17 +105,31 @@ pub struct Graph {
     pub scope: String,
     /// The guard that new nodes get. It must itself be computed whenever they could run.
     pub guard: Option<Value>,
+    /// The nodes of the source model that have been entered.
+    pub source_nodes: usize,
     /// For each dimension symbol, whether a layer sets it rather than the caller.
     symbol_is_count: Vec<bool>,
     /// Bytes of constants made by folding so far.
     folded_bytes: usize,
+    /// How many operands, outputs and states take each value, as of the last rewrite.
+    readers: Vec<u32>,
 }
 
 impl Graph {
     fn add_value(&mut self, data_type: DataType, shape: Vec<Dim>, source: Source) -> Value {
         let name = self.scope.clone();
-        self.values.push(ValueInfo { name, data_type, shape, quantization: None, grid: None, source });
+        self.values.push(ValueInfo { name, data_type, shape, quantization: None, source });
         Value(self.values.len() - 1)
+    }
+
+    /// Starts on the next node of the source model.
+    pub fn enter(&mut self, name: &str) -> Result<()> {
+        if self.source_nodes >= MAX_NODES {
+            return Err(unsupported!("the graph is over the limit of {MAX_NODES} nodes"));
+        }
+        self.source_nodes += 1;
+        name.clone_into(&mut self.scope);
+        Ok(())
     }
 
     /// Adds a model input.
@@ -144,6 +156,12 @@ impl Graph {
     /// Adds a constant.
     pub fn add_constant(&mut self, tensor: Tensor) -> Value {
         self.add_value(tensor.data_type(), dims_of(&tensor), Source::Constant(tensor))
+    }
+
+    /// Adds a value like another, for a node that the caller makes to write.
+    pub fn add_like(&mut self, value: Value) -> Value {
+        self.values.push(ValueInfo { source: Source::Node(usize::MAX), ..self[value].clone() });
+        Value(self.values.len() - 1)
     }
 
     /// Adds packed weights that stand for a tensor of `shape`.
@@ -173,6 +191,15 @@ impl Graph {
         self.symbol_is_count[id as usize]
     }
 
+    /// Whether a size is known only once some layer has run.
+    pub fn depends_on_count(&self, size: &Dim) -> bool {
+        let mut found = false;
+        size.fold(&mut |step| {
+            found |= matches!(step, crate::dim::Step::Symbol { id, .. } if self.is_count(id))
+        });
+        found
+    }
+
     /// Adds a node, or computes it now if it depends on constants alone.
     pub fn push(
         &mut self,
@@ -191,18 +218,6 @@ impl Graph {
             return Ok(constants.into_iter().map(|tensor| self.add_constant(tensor)).collect());
         }
         Ok(self.push_unfolded(op, inputs, extents, outputs))
-    }
-
-    /// Adds a node with no extents, no absent input and one output.
-    pub fn push_simple(
-        &mut self,
-        op: impl Into<Op>,
-        inputs: &[Value],
-        data_type: DataType,
-        shape: Vec<Dim>,
-    ) -> Result<Value> {
-        let inputs: Vec<_> = inputs.iter().copied().map(Some).collect();
-        Ok(self.push(op, &inputs, Vec::new(), vec![(data_type, shape)])?[0])
     }
 
     /// Adds a node even if its inputs are constants.
@@ -292,7 +307,10 @@ fn check_shape(data_type: DataType, shape: &[Dim]) -> Result<()> {
         return Err(unsupported!("a tensor has {} axes; the limit is {MAX_RANK}", shape.len()));
     }
     ensure!(shape.iter().all(Dim::is_valid), "a size overflows or divides by zero");
-    ensure!(shape.iter().all(|dim| dim.bounds().1 >= 0), "a size is negative: is the input too small?");
+    ensure!(
+        shape.iter().all(|dim| dim.bounds().1 >= 0),
+        "a size is negative: is the input too small?"
+    );
     let spanned: Vec<Dim> = shape.iter().filter(|dim| dim.bounds().1 > 0).cloned().collect();
     if max_bytes(data_type, &spanned) > MAX_BYTES as u64 {
         return Err(unsupported!("a tensor is over the limit of 1 GiB"));

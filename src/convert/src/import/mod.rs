@@ -1,5 +1,9 @@
 //! Reading source models into a graph.
 
+pub mod metadata;
+mod missing;
+pub mod onnx;
+
 use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap};
 use std::ops::RangeInclusive;
@@ -9,6 +13,7 @@ use dunnock_runtime::DataType;
 use crate::dim::Dim;
 use crate::graph::{Graph, Value};
 use crate::{Result, Tensor};
+pub use missing::Missing;
 
 /// The sizes asked for one input, by name or else in order.
 #[derive(Clone, Debug)]
@@ -38,9 +43,34 @@ pub struct Request {
     /// The inputs that an importer found it needs as constants.
     wanted: RefCell<BTreeSet<usize>>,
     named_sizes: RefCell<HashMap<(String, RangeInclusive<usize>), Dim>>,
+    /// The inputs so far, if they are all that is wanted.
+    surveyed: Option<RefCell<Vec<SourceInput>>>,
+}
+
+/// An input as the source model declares it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct SourceInput {
+    /// Its name.
+    pub name: String,
+    /// The type of its elements.
+    pub data_type: DataType,
+    /// Its sizes, with `None` for those left open; empty if even their number is.
+    pub shape: Vec<Option<usize>>,
 }
 
 impl Request {
+    pub fn new(shapes: Vec<ShapeRequest>, outputs: Vec<String>, examples: Vec<Tensor>) -> Self {
+        Self { shapes, outputs, examples, ..Self::default() }
+    }
+
+    /// Runs an importer only as far as its first node, to learn what inputs it declares.
+    pub fn survey(importer: impl FnOnce(&Request) -> Result<Graph>) -> Result<Vec<SourceInput>> {
+        let request = Self { surveyed: Some(RefCell::default()), ..Self::default() };
+        let outcome = importer(&request);
+        let inputs = request.surveyed.unwrap_or_default().into_inner();
+        if inputs.is_empty() { outcome.map(|_| inputs) } else { Ok(inputs) }
+    }
     /// Adds the model's next input at the sizes asked for, and returns the value that nodes should
     /// read: a constant, if the input is fixed. `declared` is `None` if not even the rank is known.
     pub fn add_input(
@@ -50,6 +80,14 @@ impl Request {
         data_type: DataType,
         declared: Option<&[Declared]>,
     ) -> Result<Value> {
+        if let Some(surveyed) = &self.surveyed {
+            let size =
+                |axis: &Declared| if let Declared::Fixed(size) = axis { Some(*size) } else { None };
+            let shape = declared.unwrap_or_default().iter().map(size).collect();
+            surveyed.borrow_mut().push(SourceInput { name: name.to_owned(), data_type, shape });
+            graph.source_nodes = crate::graph::MAX_NODES;
+            return graph.add_input(name, data_type, Vec::new());
+        }
         let index = graph.inputs.len();
         let sizes = self.sizes(graph, name, declared)?;
         let mut named_sizes = self.named_sizes.borrow_mut();
@@ -78,13 +116,15 @@ impl Request {
         declared: Option<&[Declared]>,
     ) -> Result<Vec<RangeInclusive<usize>>> {
         let is_named = |name: &str| self.shapes.iter().find(|s| s.name.as_deref() == Some(name));
-        let unnamed_before = graph.inputs.iter().filter(|port| is_named(&port.name).is_none()).count();
+        let unnamed_before =
+            graph.inputs.iter().filter(|port| is_named(&port.name).is_none()).count();
         let unnamed = self.shapes.iter().filter(|shape| shape.name.is_none()).nth(unnamed_before);
         let example = self.examples.get(graph.inputs.len());
         let asked = is_named(name).or(unnamed).map(|shape| shape.sizes.clone());
         let asked = asked.or(example.map(|tensor| tensor.shape().iter().map(|&n| n..=n).collect()));
         let Some(declared) = declared else {
-            return asked.ok_or_else(|| invalid!("input '{name}' has no shape: give --shape {name}=..."));
+            return asked
+                .ok_or_else(|| invalid!("input '{name}' has no shape: give --shape {name}=..."));
         };
         let wanted = join(declared.iter().map(|axis| match axis {
             Declared::Fixed(size) => size.to_string(),
@@ -96,7 +136,9 @@ impl Request {
                 Declared::Open(size) if position == 0 || size.contains("batch") => Ok(1..=1),
                 Declared::Open(_) => Err(invalid!(
                     "input '{name}' is {wanted}: give a size or a range for each ?, as in --shape {name}={}",
-                    wanted.replacen("?x", "1x", usize::from(wanted.starts_with('?'))).replace('?', "32..640"),
+                    wanted
+                        .replacen("?x", "1x", usize::from(wanted.starts_with('?')))
+                        .replace('?', "32..640"),
                 )),
             };
             return declared.iter().enumerate().map(default).collect();
@@ -130,7 +172,8 @@ impl Request {
                 pending.extend(graph.producer(value).into_iter().flat_map(|node| node.reads()));
             }
         }
-        let inputs = (0..graph.inputs.len()).filter(|&input| seen.contains(&graph.inputs[input].value));
+        let inputs =
+            (0..graph.inputs.len()).filter(|&input| seen.contains(&graph.inputs[input].value));
         self.wanted.borrow_mut().extend(inputs);
         Err(unsupported!("its {what} must be a constant"))
     }
@@ -142,7 +185,10 @@ fn join(sizes: impl Iterator<Item = String>) -> String {
 }
 
 /// Runs an importer, again if need be with more inputs fixed at their examples.
-pub fn import_with(mut request: Request, importer: impl Fn(&Request) -> Result<Graph>) -> Result<Graph> {
+pub fn import_with(
+    mut request: Request,
+    importer: impl Fn(&Request) -> Result<Graph>,
+) -> Result<Graph> {
     loop {
         let outcome = importer(&request);
         let wanted = request.wanted.take();

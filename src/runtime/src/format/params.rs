@@ -3,6 +3,7 @@
 //! A later release may append a field whose zero means "as before". Words missing from an old
 //! file read as zero, and an old runtime refuses a layer whose extra words are not zero.
 
+use dunnock_kernels::int8::{Limits, Mix};
 use dunnock_kernels::{Activation, Window};
 
 use crate::error::Fault;
@@ -43,6 +44,8 @@ macro_rules! one_word {
 one_word!(u32, u32::from, u32::from);
 one_word!(i32, u32::cast_signed, i32::cast_unsigned);
 one_word!(f32, f32::from_bits, f32::to_bits);
+one_word!(i8, |word| word as i8, |value| value as u32);
+one_word!(i16, |word| word as i16, |value| value as u32);
 one_word!(bool, |word| word != 0, u32::from);
 
 impl<T: Field + Copy, const N: usize> Field for [T; N] {
@@ -103,15 +106,24 @@ macro_rules! choice {
     };
 }
 
-impl Field for Window {
-    fn read(words: &mut Words) -> Result<Self, Fault> {
-        let [kernel, stride, dilation, pad] = Field::read(words)?;
-        Ok(Self { kernel, stride, dilation, pad })
-    }
-    fn write(&self, put: &mut dyn FnMut(u32)) {
-        [self.kernel, self.stride, self.dilation, self.pad].write(put);
-    }
+/// Stores a struct of the kernels as these fields, in order.
+macro_rules! fields {
+    ($name:ident: $($field:ident),*) => {
+        impl Field for $name {
+            fn read(words: &mut Words) -> Result<Self, Fault> {
+                Ok(Self { $($field: Field::read(words)?),* })
+            }
+
+            fn write(&self, put: &mut dyn FnMut(u32)) {
+                $(self.$field.write(put);)*
+            }
+        }
+    };
 }
+
+fields!(Window: kernel, stride, dilation, pad);
+fields!(Limits: zero, min, max);
+fields!(Mix: multiplies, zeros, factors, shift, limits);
 
 impl Field for Activation {
     fn read(words: &mut Words) -> Result<Self, Fault> {

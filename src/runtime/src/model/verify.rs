@@ -31,7 +31,8 @@ pub fn check_tables(plan: &Plan) -> Result<(), Fault> {
     for port in plan.inputs {
         for &dim in plan.words(plan.tensor(port.tensor)?.shape)? {
             let record = plan.dims.get(dim as usize);
-            let given = record.is_some_and(|dim| dim.is(DimKind::Constant) || dim.is(DimKind::Input));
+            let given =
+                record.is_some_and(|dim| dim.is(DimKind::Constant) || dim.is(DimKind::Input));
             ensure!(given, "an input's size is derived from others");
         }
     }

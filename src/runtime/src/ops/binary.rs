@@ -1,6 +1,10 @@
 //! Functions of two elements, with broadcasting.
 
+use super::prelude::*;
+use crate::banded::fits_beside;
 use dunnock_kernels::Activation;
+use dunnock_kernels::math::Arithmetic;
+use dunnock_kernels::{Element, f16};
 
 choice! {
     /// What [`Binary`] computes. All take `F32` and integers, except where types are named.
@@ -65,4 +69,206 @@ record! {
     }
 }
 
-pending!(Binary);
+impl BinaryFunction {
+    /// The function as a vector kernel knows it, if one does.
+    pub fn arithmetic(self) -> Option<Arithmetic> {
+        Some(match self {
+            Self::Add => Arithmetic::Add,
+            Self::Sub => Arithmetic::Sub,
+            Self::Mul => Arithmetic::Mul,
+            Self::Div => Arithmetic::Div,
+            Self::Min => Arithmetic::Min,
+            Self::Max => Arithmetic::Max,
+            Self::PRelu => Arithmetic::PRelu,
+            _ => return None,
+        })
+    }
+
+    fn compares(self) -> bool {
+        matches!(self, Self::Equal | Self::NotEqual | Self::Less | Self::LessOrEqual)
+    }
+
+    /// The function of two elements of one type, unless it does not take that type.
+    pub(super) fn evaluate(self, a: Scalar, b: Scalar) -> Option<Scalar> {
+        Some(match (self, a, b) {
+            (Self::Equal, ..) => (a == b).into(),
+            (Self::NotEqual, ..) => (a != b).into(),
+            (Self::Less, ..) => (a < b).into(),
+            (Self::LessOrEqual, ..) => (a <= b).into(),
+            (Self::Min, ..) if b < a => b,
+            (Self::Max, ..) if b > a => b,
+            (Self::Min | Self::Max, ..) => a,
+            (_, Scalar::Integer(a), Scalar::Integer(b)) => Scalar::Integer(self.of_integers(a, b)?),
+            _ => Scalar::Float(self.of_floats(a.float(), b.float())?),
+        })
+    }
+
+    fn of_floats(self, a: f32, b: f32) -> Option<f32> {
+        Some(match self {
+            Self::Add => a + b,
+            Self::Sub => a - b,
+            Self::Mul => a * b,
+            Self::Div => a / b,
+            Self::FloorDiv => libm::floorf(a / b),
+            Self::Fmod => libm::fmodf(a, b),
+            Self::Mod => match libm::fmodf(a, b) {
+                0.0 => 0.0f32.copysign(b),
+                rest if (rest < 0.0) != (b < 0.0) => rest + b,
+                rest => rest,
+            },
+            Self::Pow => libm::powf(a, b),
+            Self::PRelu => a * if a < 0.0 { b } else { 1.0 },
+            Self::Atan2 => libm::atan2f(a, b),
+            _ => return None,
+        })
+    }
+
+    fn of_integers(self, a: i64, b: i64) -> Option<i64> {
+        let rounds_up = || a.checked_rem(b).is_some_and(|rest| rest != 0 && (rest < 0) != (b < 0));
+        let bits = u32::try_from(b).unwrap_or(u32::MAX);
+        Some(match self {
+            Self::Add => a.wrapping_add(b),
+            Self::Sub => a.wrapping_sub(b),
+            Self::Mul => a.wrapping_mul(b),
+            Self::Div | Self::FloorDiv | Self::Mod | Self::Fmod if b == 0 => 0,
+            Self::Div => a.wrapping_div(b),
+            Self::FloorDiv => a.wrapping_div(b) - i64::from(rounds_up()),
+            Self::Fmod => a.wrapping_rem(b),
+            Self::Mod => a.wrapping_rem(b) + if rounds_up() { b } else { 0 },
+            Self::Pow if a.unsigned_abs() == 1 => a.pow((b & 1) as u32),
+            Self::Pow if b < 0 => 0,
+            Self::Pow => a.wrapping_pow(bits),
+            Self::PRelu => a.wrapping_mul(if a < 0 { b } else { 1 }),
+            Self::And => a & b,
+            Self::Or => a | b,
+            Self::Xor => a ^ b,
+            Self::ShiftLeft => a.unbounded_shl(bits),
+            Self::ShiftRight => a.unbounded_shr(bits),
+            _ => return None,
+        })
+    }
+}
+
+impl Binary {
+    /// Runs the vector kernel on each plane of `grid`, which walks `a`, `b` and the output.
+    fn run_vectors<T: Element>(
+        &self,
+        arithmetic: Arithmetic,
+        grid: &Grid<3>,
+        context: &mut Context,
+    ) -> Result<(), Fault> {
+        let (a, b, isa) = (context.inputs.get(0).ok(), context.inputs.get(1)?, context.isa);
+        let [mut rows, mut columns] = grid.plane();
+        // One long row is cut into several, for the threads to share.
+        if rows.size == 1 && columns.size.is_multiple_of(256) {
+            (rows.size, rows.steps, columns.size) =
+                (columns.size / 256, columns.steps.map(|step| step * 256), 256);
+        }
+        let output = context.outputs[0].slice::<T>();
+        grid.for_each_plane(&mut |starts| {
+            let plane = MatrixMut::new(
+                &mut output[starts[2]..],
+                rows.size,
+                columns.size,
+                rows.steps[2] as usize,
+            );
+            share_rows(&mut context.workers, plane.cast(), 1, &|first, part, _| {
+                let operand = |elements, index: usize| {
+                    let (width, stride) = (
+                        if columns.steps[index] == 0 { 1 } else { columns.size },
+                        rows.steps[index] as usize,
+                    );
+                    Matrix::<T>::new(
+                        &<&[T]>::from(elements)[starts[index] + first * stride..],
+                        part.rows(),
+                        width,
+                        stride,
+                    )
+                };
+                let (a, b) = (a.map(|a| operand(a.slice::<T>(), 0)), operand(b.slice::<T>(), 1));
+                math::combine(isa, arithmetic, a, b, self.activation, part.cast());
+            });
+        });
+        Ok(())
+    }
+
+    fn compute_as<T: Element>(&self, band: Band) {
+        let (isa, layer, arithmetic) =
+            (band.isa, band.layer, self.function.arithmetic().expect("it is banded"));
+        band.for_each_row(|a, output| {
+            let output = output.cast::<T>();
+            let b = layer.beside(1, &output).expect("`check` found it");
+            math::combine(isa, arithmetic, Some(a.cast()), b, self.activation, output.pixels);
+        });
+    }
+}
+
+impl Operator for Binary {
+    fn accepts(&self) -> Accepts {
+        Accepts { strided: true, in_place: !self.function.compares() }
+    }
+
+    fn check(&self, layer: &Operands) -> Result<usize, Fault> {
+        let (a, output) = (layer.input(0)?, layer.output(0)?);
+        let b = layer.input(1)?.of_type(a.data_type)?;
+        let one = if a.data_type.is_float() { Scalar::Float(1.0) } else { Scalar::Integer(1) };
+        output.of_type(if self.function.compares() { DataType::Bool } else { a.data_type })?;
+        ensure!(self.function.evaluate(one, one).is_some(), TYPES);
+        ensure!(self.activation == Activation::None || output.data_type.is_float(), TYPES);
+        check_broadcast(&a, &output)?;
+        check_broadcast(&b, &output).map(|()| 0)
+    }
+
+    fn run(&self, context: &mut Context) -> Result<(), Fault> {
+        let (layer, output) = (context.layer, *context.outputs[0]);
+        let [a, b] = [layer.input(0)?, layer.input(1)?]
+            .map(|operand| View::broadcast(&operand, output.rank()));
+        let grid = Grid::new(&output.shape, [a, b, View::of(&output)]);
+        let is_contiguous = grid.plane()[1].steps.iter().all(|&step| step <= 1);
+        match (self.function.arithmetic().filter(|_| is_contiguous), output.data_type) {
+            (Some(arithmetic), DataType::F32) => {
+                return self.run_vectors::<f32>(arithmetic, &grid, context);
+            }
+            (Some(arithmetic), DataType::F16) => {
+                return self.run_vectors::<f16>(arithmetic, &grid, context);
+            }
+            _ => {}
+        }
+        let (a, b, output) =
+            (context.inputs.get(0).ok(), context.inputs.get(1)?, &mut context.outputs[0]);
+        grid.for_each(&mut |[left, right, at]| {
+            let left = a.map_or_else(|| output.get(at), |a| a.get(left));
+            output.set(
+                at,
+                match self.function.evaluate(left, b.get(right)).unwrap_or(left) {
+                    Scalar::Float(value) => Scalar::Float(self.activation.evaluate(value)),
+                    integer => integer,
+                },
+            );
+        });
+        Ok(())
+    }
+
+    fn banded(&self) -> Option<&dyn Banded> {
+        self.function.arithmetic().map(|_| self as &dyn Banded)
+    }
+}
+
+impl Banded for Binary {
+    fn reach(&self, _: usize, _: usize) -> Reach {
+        Reach::ELEMENT
+    }
+
+    fn check_band(&self, layer: &Operands) -> Result<(), Fault> {
+        let output = layer.output(0)?;
+        ensure!(output.data_type.is_float() && fits_beside(&layer.input(1)?, &output), SHAPES);
+        check_alike(&layer.input(0)?, &output)
+    }
+
+    fn compute(&self, band: Band) {
+        match band.layer.output().data_type {
+            DataType::F16 => self.compute_as::<f16>(band),
+            _ => self.compute_as::<f32>(band),
+        }
+    }
+}

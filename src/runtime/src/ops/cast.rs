@@ -1,5 +1,8 @@
 //! Conversion between element types.
 
+use super::prelude::*;
+use dunnock_kernels::{convert, f16};
+
 record! {
     /// Converts each element to the output's type.
     ///
@@ -8,4 +11,69 @@ record! {
     pub struct Cast {}
 }
 
-pending!(Cast);
+impl Operator for Cast {
+    fn accepts(&self) -> Accepts {
+        Accepts::STRIDED
+    }
+
+    fn check(&self, layer: &Operands) -> Result<usize, Fault> {
+        ensure!(layer.input(0)?.shape == layer.output(0)?.shape, SHAPES);
+        Ok(0)
+    }
+
+    fn run(&self, context: &mut Context) -> Result<(), Fault> {
+        let (x, output) = (context.inputs.get(0)?, &mut context.outputs[0]);
+        let (from, to) = (x.data_type, output.data_type);
+        let (source, mut target) = (x.matrix::<u8>(), output.matrix::<u8>());
+        match (source.as_slice(), target.as_mut_slice()) {
+            (Some(source), Some(target)) => {
+                let length = target.len();
+                cast(
+                    context.isa,
+                    from,
+                    Matrix::dense(source, 1, source.len()),
+                    to,
+                    MatrixMut::dense(target, 1, length),
+                );
+            }
+            _ => cast(context.isa, from, source, to, target),
+        }
+        Ok(())
+    }
+
+    fn banded(&self) -> Option<&dyn Banded> {
+        Some(self)
+    }
+}
+
+impl Banded for Cast {
+    fn reach(&self, _: usize, _: usize) -> Reach {
+        Reach::ELEMENT
+    }
+
+    fn compute(&self, band: Band) {
+        let (isa, from, to) =
+            (band.isa, band.layer.input().data_type, band.layer.output().data_type);
+        band.for_each_row(|input, output| cast(isa, from, input, to, output.pixels));
+    }
+}
+
+fn cast(isa: Isa, from: DataType, source: Matrix<u8>, to: DataType, target: MatrixMut<u8>) {
+    match (from, to) {
+        (DataType::F32, DataType::F16) => convert::<f32, f16>(isa, source.cast(), target.cast()),
+        (DataType::F16, DataType::F32) => convert::<f16, f32>(isa, source.cast(), target.cast()),
+        (DataType::U8, DataType::F32) => {
+            for (source, target) in source.iter_rows().zip(target.cast::<f32>().into_rows()) {
+                source.iter().zip(target).for_each(|(&from, to)| *to = from.into());
+            }
+        }
+        _ => {
+            for (source, target) in source.iter_rows().zip(target.into_rows()) {
+                for (source, target) in source.chunks(from.size()).zip(target.chunks_mut(to.size()))
+                {
+                    Scalar::read(from, source).write(to, target);
+                }
+            }
+        }
+    }
+}

@@ -1,6 +1,9 @@
 //! Convolution of every kind, and with it the fully connected layer.
 
+use super::prelude::*;
+use crate::format;
 use dunnock_kernels::{Activation, Window};
+use dunnock_kernels::{Convolution, Element, Epilogue, Image, Layout, Patch, f16};
 
 record! {
     /// `activation(convolution(x) + bias + residual)`, on channels-last f32 or f16 images.
@@ -29,11 +32,117 @@ impl Conv {
     }
 }
 
-impl crate::operator::Operator for Conv {
-    fn check(&self, _: &crate::operator::Operands) -> Result<usize, crate::Fault> {
-        Err(crate::Fault("it has no kernel"))
+impl Conv {
+    /// What the kernels call this layer, given its channels and the layout of its weights.
+    pub fn describe(&self, inputs: usize, outputs: usize, layout: Layout) -> Convolution {
+        let (window, groups, transposed) = (self.window, self.groups as usize, self.transposed);
+        Convolution { window, inputs, outputs, groups, transposed, layout }
     }
-    fn run(&self, _: &mut crate::operator::Context) -> Result<(), crate::Fault> {
-        Err(crate::Fault("it has no kernel"))
+
+    /// The same, for a layer of a plan.
+    pub fn convolution(&self, layer: &Operands) -> Result<Convolution, Fault> {
+        let layout =
+            kernel_layout(&layer.weights(1)?).ok_or(Fault("its weights are not packed"))?;
+        Ok(self.describe(layer.input(0)?.channels(), layer.output(0)?.channels(), layout))
+    }
+
+    fn compute_as<T: Element>(&self, band: Band) {
+        let Band { isa, layer, scratch, .. } = band;
+        let (mut input, mut output) = (band.input.cast::<T>(), band.output.cast::<T>());
+        let weights = layer.operand(1).expect("`check` found them");
+        let layout = kernel_layout(weights).expect("`check` found it");
+        let convolution =
+            self.describe(layer.input().channels(), layer.output().channels(), layout);
+        let epilogue = Epilogue { residual: layer.beside(3, &output), activation: self.activation };
+        // Without a window, one long row is less work to walk than many short ones.
+        if self.window == Window::POINT
+            && input.width() == output.width
+            && output.rows().end <= input.height()
+            && let Some(pixels) = input.band(output.rows())
+        {
+            input = Image::new(pixels, 1, pixels.rows());
+            output = Patch { width: pixels.rows(), first_row: 0, ..output };
+        }
+        convolution.run(isa, input, weights.slice(), epilogue, output, scratch_as(scratch));
+    }
+}
+
+fn kernel_layout(weights: &TensorInfo) -> Option<Layout> {
+    match weights.layout {
+        format::Layout::Panels => Some(Layout::Direct),
+        format::Layout::Winograd2 => Some(Layout::Winograd2),
+        format::Layout::Winograd4 => Some(Layout::Winograd4),
+        _ => None,
+    }
+}
+
+impl Operator for Conv {
+    fn accepts(&self) -> Accepts {
+        Accepts::STRIDED
+    }
+
+    fn check(&self, layer: &Operands) -> Result<usize, Fault> {
+        let (x, output) = (layer.input(0)?, layer.output(0)?);
+        let weights = layer.weights(1)?.of_type(x.data_type)?;
+        ensure!(
+            x.data_type.is_float() && output.data_type == x.data_type && !layer.has_input(2),
+            TYPES
+        );
+        check_window(&self.window, &x, &output)?;
+        layer.optional(3)?.map_or(Ok(()), |residual| check_alike(&residual, &output))?;
+        let (convolution, size) = (self.convolution(layer)?, x.data_type.size());
+        ensure!(
+            convolution.packed_len() == Some(weights.bytes / size),
+            "its weights do not fit its channels"
+        );
+        let [_, height, width, _] = output.sizes().unwrap_or_default();
+        let scratch =
+            convolution.scratch_len(height, width).and_then(|length| length.checked_mul(size));
+        scratch.ok_or(Fault(SHAPES))
+    }
+
+    fn run(&self, context: &mut Context) -> Result<(), Fault> {
+        Chain::run_lone(*self, context)
+    }
+
+    fn kernel(&self, layer: &Operands, _: Isa) -> &'static str {
+        self.convolution(layer).map_or("", |convolution| convolution.kernel_name())
+    }
+
+    fn flops(&self, layer: &Operands) -> u64 {
+        let spread = if self.transposed { layer.input(0) } else { layer.output(0) };
+        let sizes = spread.ok().zip(layer.weights(1).ok());
+        sizes.map_or(0, |(image, weights)| 2 * image.pixels() as u64 * weights.elements() as u64)
+    }
+
+    fn banded(&self) -> Option<&dyn Banded> {
+        Some(self)
+    }
+}
+
+impl Banded for Conv {
+    fn reach(&self, inputs: usize, outputs: usize) -> Reach {
+        let channelwise = self.describe(inputs, outputs, Layout::Direct).is_depthwise();
+        Reach { window: (!self.transposed).then_some(self.window), channelwise }
+    }
+
+    fn check_band(&self, layer: &Operands) -> Result<(), Fault> {
+        ensure!(
+            self.convolution(layer)?.layout == Layout::Direct,
+            "Winograd layers cannot be chained"
+        );
+        Ok(())
+    }
+
+    fn granularity(&self, weights: Option<&Tensor>) -> [usize; 2] {
+        let layout = weights.and_then(|weights| kernel_layout(weights));
+        self.describe(0, 0, layout.unwrap_or(Layout::Direct)).granularity()
+    }
+
+    fn compute(&self, band: Band) {
+        match band.layer.output().data_type {
+            DataType::F16 => self.compute_as::<f16>(band),
+            _ => self.compute_as::<f32>(band),
+        }
     }
 }

@@ -1,5 +1,7 @@
 //! The collapsing step of CTC decoding, as a layer.
 
+use super::prelude::*;
+
 record! {
     /// Drops the repeats, then the blanks, from sequences of classes.
     ///
@@ -13,4 +15,28 @@ record! {
     }
 }
 
-pending!(CtcAlign);
+impl Operator for CtcAlign {
+    fn check(&self, layer: &Operands) -> Result<usize, Fault> {
+        let classes = check_indices(layer.input(0)?)?;
+        ensure!(
+            layer.output(0)?.of_type(classes.data_type)?.sizes::<1>()?[0] >= classes.elements(),
+            SHAPES
+        );
+        Ok(0)
+    }
+
+    fn run(&self, context: &mut Context) -> Result<(), Fault> {
+        let (classes, mut count) = (context.inputs.get(0)?, 0);
+        for at in 0..classes.elements() {
+            let class = classes.get(at);
+            let repeats =
+                self.merge_repeated && at % classes.channels() > 0 && classes.get(at - 1) == class;
+            if !repeats && class.integer() != i64::from(self.blank) {
+                context.outputs[0].set(count, class);
+                count += 1;
+            }
+        }
+        context.count = Some(count);
+        Ok(())
+    }
+}

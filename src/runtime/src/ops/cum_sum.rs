@@ -1,5 +1,8 @@
 //! Running totals.
 
+use super::BinaryFunction;
+use super::prelude::*;
+
 record! {
     /// Sums each element with those before it on an axis.
     ///
@@ -14,4 +17,27 @@ record! {
     }
 }
 
-pending!(CumSum);
+impl Operator for CumSum {
+    fn check(&self, layer: &Operands) -> Result<usize, Fault> {
+        let x = layer.input(0)?;
+        around_axis(&x, self.axis)?;
+        check_alike(&x, &layer.output(0)?).map(|()| 0)
+    }
+
+    fn run(&self, context: &mut Context) -> Result<(), Fault> {
+        let (x, output) = (context.inputs.get(0)?, &mut context.outputs[0]);
+        let [outer, length, inner] = around_axis(&x, self.axis)?;
+        for line in 0..outer * inner {
+            let mut total = Scalar::Integer(0);
+            for index in
+                (0..length).map(|index| if self.reverse { length - 1 - index } else { index })
+            {
+                let at = (line / inner * length + index) * inner + line % inner;
+                let next = BinaryFunction::Add.evaluate(total, x.get(at)).unwrap_or(total);
+                output.set(at, if self.exclusive { total } else { next });
+                total = next;
+            }
+        }
+        Ok(())
+    }
+}

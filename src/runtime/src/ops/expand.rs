@@ -1,5 +1,7 @@
 //! Broadcasting as a copy.
 
+use super::prelude::*;
+
 record! {
     /// Repeats a tensor along axes of size 1, as NumPy broadcasts.
     ///
@@ -7,4 +9,21 @@ record! {
     pub struct Expand {}
 }
 
-pending!(Expand);
+impl Operator for Expand {
+    fn accepts(&self) -> Accepts {
+        Accepts::STRIDED
+    }
+
+    fn check(&self, layer: &Operands) -> Result<usize, Fault> {
+        let x = layer.input(0)?;
+        check_broadcast(&x, &layer.output(0)?.of_type(x.data_type)?).map(|()| 0)
+    }
+
+    fn run(&self, context: &mut Context) -> Result<(), Fault> {
+        let (x, output) = (context.inputs.get(0)?, &mut context.outputs[0]);
+        let (shape, from, to) =
+            (output.shape, View::broadcast(&x, output.rank()), View::of(output));
+        copy(context.isa, &shape, x.data_type.size(), (x.slice(), from), (output.slice(), to));
+        Ok(())
+    }
+}

@@ -1,5 +1,7 @@
 //! A branch that cannot run.
 
+use super::prelude::*;
+
 record! {
     /// Fails the run. The layer's name is the message, and its guard says when.
     ///
@@ -7,4 +9,12 @@ record! {
     pub struct Fail {}
 }
 
-pending!(Fail);
+impl Operator for Fail {
+    fn check(&self, _: &Operands) -> Result<usize, Fault> {
+        Ok(0)
+    }
+
+    fn run(&self, _: &mut Context) -> Result<(), Fault> {
+        Err(Fault("the inputs chose a branch that cannot run"))
+    }
+}

@@ -1,6 +1,7 @@
 //! Gated recurrent units.
 
 use super::Unary;
+use super::prelude::*;
 
 record! {
     /// One direction of a GRU, whose input is already projected.
@@ -36,4 +37,41 @@ record! {
     }
 }
 
-pending!(Gru);
+impl Operator for Gru {
+    fn check(&self, layer: &Operands) -> Result<usize, Fault> {
+        check_recurrent(layer, &[2, 1], 1, 1)
+    }
+
+    fn run(&self, context: &mut Context) -> Result<(), Fault> {
+        let (gate_weights, candidate_weights) =
+            (context.inputs.get(1)?.slice(), context.inputs.get(2)?.slice());
+        let bias = context.inputs.optional(5)?.map(|bias| bias.slice());
+        run_recurrent(context, 3, self.reverse, &|Cell { isa, x, h, work, .. }| {
+            let hidden = h.len();
+            let (gates, candidate) = work[..3 * hidden].split_at_mut(2 * hidden);
+            Cell::product(isa, h, gate_weights, Some(x), gates);
+            Cell::activate(isa, self.gate, self.clip, gates);
+            let (update, reset) = gates.split_at_mut(hidden);
+            if self.linear_before_reset {
+                Cell::product(isa, h, candidate_weights, bias, candidate);
+                candidate
+                    .iter_mut()
+                    .zip(&*reset)
+                    .for_each(|(candidate, reset)| *candidate *= reset);
+            } else {
+                reset.iter_mut().zip(&*h).for_each(|(reset, h)| *reset *= h);
+                Cell::product(isa, reset, candidate_weights, bias, candidate);
+            }
+            candidate.iter_mut().zip(&x[2 * hidden..]).for_each(|(candidate, x)| *candidate += x);
+            Cell::activate(isa, self.candidate, self.clip, candidate);
+            for ((h, &update), candidate) in h.iter_mut().zip(&*update).zip(&*candidate) {
+                let taken = if self.update_takes_candidate { update } else { 1.0 - update };
+                *h += taken * (candidate - *h);
+            }
+        })
+    }
+
+    fn flops(&self, layer: &Operands) -> u64 {
+        recurrent_flops(layer)
+    }
+}

@@ -1,5 +1,7 @@
 //! Local response normalisation, across channels.
 
+use super::prelude::*;
+
 record! {
     /// Computes `x / (bias + scale * s)^power`, where `s` sums the squares of `size` channels that
     /// start `(size - 1) / 2` before that of `x`, as far as they exist.
@@ -17,4 +19,27 @@ record! {
     }
 }
 
-pending!(Lrn);
+impl Operator for Lrn {
+    fn check(&self, layer: &Operands) -> Result<usize, Fault> {
+        ensure!(self.size > 0, "its size is zero");
+        check_alike(&layer.input(0)?.of_type(DataType::F32)?, &layer.output(0)?).map(|()| 0)
+    }
+
+    fn run(&self, context: &mut Context) -> Result<(), Fault> {
+        let (before, after) = ((self.size as usize - 1) / 2, self.size as usize / 2);
+        for (x, output) in context
+            .inputs
+            .get(0)?
+            .matrix::<f32>()
+            .iter_rows()
+            .zip(context.outputs[0].matrix().into_rows())
+        {
+            for (channel, result) in output.iter_mut().enumerate() {
+                let near = &x[channel.saturating_sub(before)..x.len().min(channel + after + 1)];
+                let squares: f32 = near.iter().map(|value| value * value).sum();
+                *result = x[channel] / libm::powf(self.bias + self.scale * squares, self.power);
+            }
+        }
+        Ok(())
+    }
+}

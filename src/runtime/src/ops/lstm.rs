@@ -1,6 +1,7 @@
 //! Long short-term memory.
 
 use super::Unary;
+use super::prelude::*;
 
 record! {
     /// One direction of an LSTM, whose input is already projected. With `z = x + h W`, in four parts:
@@ -33,4 +34,46 @@ record! {
     }
 }
 
-pending!(Lstm);
+impl Operator for Lstm {
+    fn check(&self, layer: &Operands) -> Result<usize, Fault> {
+        check_recurrent(layer, &[4], 2, 3)
+    }
+
+    fn run(&self, context: &mut Context) -> Result<(), Fault> {
+        let weights = context.inputs.get(1)?.slice();
+        let peepholes = context.inputs.optional(5)?.map(|peepholes| peepholes.matrix::<f32>());
+        let peepholes = peepholes.and_then(|peepholes| peepholes.as_slice());
+        run_recurrent(context, 2, self.reverse, &|Cell { isa, x, h, c, work }| {
+            Cell::product(isa, h, weights, Some(x), work);
+            let hidden = h.len();
+            let [input, forget, candidate, output] = work
+                .get_disjoint_mut([0, 1, 2, 3].map(|gate| gate * hidden..(gate + 1) * hidden))
+                .expect("they are apart");
+            let open = |gate: &mut [f32], index: usize, c: &[f32]| {
+                for (sum, (weight, c)) in gate
+                    .iter_mut()
+                    .zip(peepholes.map_or(&[][..], |all| &all[index * hidden..]).iter().zip(c))
+                {
+                    *sum += weight * c;
+                }
+                Cell::activate(isa, self.gate, self.clip, gate);
+            };
+            open(input, 0, c);
+            open(forget, 1, c);
+            Cell::activate(isa, self.candidate, self.clip, candidate);
+            for ((c, forget), (input, candidate)) in
+                c.iter_mut().zip(&*forget).zip(input.iter().zip(&*candidate))
+            {
+                *c = forget * *c + input * candidate;
+            }
+            open(output, 2, c);
+            h.copy_from_slice(c);
+            Cell::activate(isa, self.state, 0.0, h);
+            h.iter_mut().zip(&*output).for_each(|(h, output)| *h *= output);
+        })
+    }
+
+    fn flops(&self, layer: &Operands) -> u64 {
+        recurrent_flops(layer)
+    }
+}

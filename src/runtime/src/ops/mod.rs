@@ -1,16 +1,16 @@
 //! The operators, one to a file, and their codes in the file format.
 
-macro_rules! pending {
-    ($name:ident) => {
-        impl crate::operator::Operator for $name {
-            fn check(&self, _: &crate::operator::Operands) -> Result<usize, crate::Fault> {
-                Err(crate::Fault("it has no kernel"))
-            }
-            fn run(&self, _: &mut crate::operator::Context) -> Result<(), crate::Fault> {
-                Err(crate::Fault("it has no kernel"))
-            }
-        }
-    };
+mod shared;
+
+/// What nearly every operator's file needs.
+mod prelude {
+    pub use dunnock_kernels::{Isa, Matrix, MatrixMut, math};
+
+    pub use super::shared::*;
+    pub use crate::banded::{Band, Banded, Chain, Reach};
+    pub use crate::operator::{Accepts, Context, Operands, Operator};
+    pub use crate::tensor::{Tensor, TensorInfo};
+    pub use crate::{DataType, Fault};
 }
 
 mod arg_reduce;
@@ -26,6 +26,7 @@ mod fail;
 mod gather;
 mod grid_sample;
 mod gru;
+mod interleave;
 mod lrn;
 mod lstm;
 mod matmul;
@@ -35,6 +36,7 @@ mod normalize;
 mod pad;
 mod pool;
 mod quantize;
+mod quantized;
 mod range;
 mod reduce;
 mod reshape;
@@ -62,6 +64,7 @@ pub use fail::*;
 pub use gather::*;
 pub use grid_sample::*;
 pub use gru::*;
+pub use interleave::*;
 pub use lrn::*;
 pub use lstm::*;
 pub use matmul::*;
@@ -71,6 +74,7 @@ pub use normalize::*;
 pub use pad::*;
 pub use pool::*;
 pub use quantize::*;
+pub use quantized::*;
 pub use range::*;
 pub use reduce::*;
 pub use reshape::*;
@@ -137,6 +141,7 @@ operators! {
     Conv = 1,
     Pool = 2,
     MatMul = 3,
+    Interleave = 4,
     Reshape = 10,
     Transpose = 11,
     Concat = 12,
@@ -173,4 +178,8 @@ operators! {
     Range = 43,
     Extents = 44,
     Fail = 45,
+    QuantizedConv = 50,
+    QuantizedPool = 51,
+    QuantizedBinary = 52,
+    Lookup = 53,
 }

@@ -1,10 +1,15 @@
 //! Layer, instance, group and RMS normalisation, which differ only in their axes.
 
+use super::prelude::*;
+use dunnock_kernels::math::Arithmetic;
+use dunnock_kernels::{Activation, global_average};
+
 record! {
     /// Computes `(x - mean) / sqrt(variance + epsilon) * scale + bias`, with statistics over `axes`.
     ///
-    /// Inputs, all `F32`: `x`; optionally `scale`; optionally `bias`. The shape of each of those is
-    /// that of the last one or more axes of `x`. Output: like `x`.
+    /// Inputs, all `F32`: `x`; optionally `scale`; optionally `bias`. Each of those has the shape of the last
+    /// axes of `x`: those that are spanned if no others are, or else all after the first that is.
+    /// Output: like `x`.
     ///
     /// Group normalisation of an image is `x [N, H * W, G, C / G]` with axes 1 and 3, and `scale [G, C / G]`.
     pub struct Normalize {
@@ -18,4 +23,127 @@ record! {
     }
 }
 
-pending!(Normalize);
+/// The input as `[.., pixels, groups, members]`, with statistics over pixels and members.
+struct Grouping {
+    pixels: usize,
+    groups: usize,
+    members: usize,
+}
+
+impl Normalize {
+    fn grouping(&self, x: &TensorInfo) -> Result<Grouping, Fault> {
+        let mut axes = (0..x.rank()).rev().peekable();
+        let mut run = |spanned: bool| {
+            core::iter::from_fn(|| axes.next_if(|axis| (self.axes >> axis & 1 == 1) == spanned))
+                .map(|axis| x.shape[axis])
+                .product()
+        };
+        let [members, groups, pixels, _] = [run(true), run(false), run(true), run(false)];
+        ensure!(axes.next().is_none(), "its axes are too scattered");
+        Ok(Grouping { pixels, groups, members })
+    }
+
+    /// Whether the statistics span the last axes alone.
+    fn is_by_row(&self, x: &TensorInfo) -> bool {
+        (0..x.rank())
+            .skip_while(|axis| self.axes >> axis & 1 == 0)
+            .all(|axis| self.axes >> axis & 1 == 1)
+    }
+
+    /// Normalises one image of `groups * members` channels.
+    fn run_image(
+        &self,
+        isa: Isa,
+        image: MatrixMut<f32>,
+        members: usize,
+        affine: [Option<&[f32]>; 2],
+        scratch: &mut [f32],
+    ) {
+        let (shifts, rest) = scratch.split_at_mut(image.columns());
+        let scales = &mut rest[..image.columns()];
+        let average_groups = |values: &mut [f32]| {
+            values
+                .chunks_exact_mut(members)
+                .for_each(|group| group.fill(group.iter().sum::<f32>() / members as f32));
+        };
+        if self.rms {
+            shifts.fill(0.0)
+        } else {
+            global_average(isa, image.as_matrix(), shifts)
+        }
+        average_groups(shifts);
+        math::column_variance(isa, image.as_matrix(), shifts, scales);
+        average_groups(scales);
+        for (channel, (scale, shift)) in scales.iter_mut().zip(&mut *shifts).enumerate() {
+            let [factor, bias] =
+                affine.map(|values| values.map(|values| values[channel % values.len()]));
+            *scale = factor.unwrap_or(1.0) / libm::sqrtf(*scale + self.epsilon);
+            *shift = bias.unwrap_or(0.0) - *shift * *scale;
+        }
+        math::scale_shift(isa, None, [scales, shifts], Activation::None, image);
+    }
+}
+
+impl Operator for Normalize {
+    fn accepts(&self) -> Accepts {
+        Accepts { strided: false, in_place: true }
+    }
+
+    fn check(&self, layer: &Operands) -> Result<usize, Fault> {
+        let x = layer.input(0)?.of_type(DataType::F32)?;
+        check_alike(&x, &layer.output(0)?)?;
+        let Grouping { groups, members, .. } = self.grouping(&x)?;
+        let channels = if self.is_by_row(&x) { members } else { groups * members };
+        for operand in [layer.optional(1)?, layer.optional(2)?].into_iter().flatten() {
+            ensure!(
+                operand.of_type(DataType::F32)?.elements() == channels
+                    && x.shape.ends_with(&operand.shape),
+                SHAPES
+            );
+        }
+        Ok(if self.is_by_row(&x) { 0 } else { words(2 * channels) })
+    }
+
+    fn run(&self, context: &mut Context) -> Result<(), Fault> {
+        let affine = [context.inputs.optional(1)?, context.inputs.optional(2)?]
+            .map(|operand| Some(operand?.slice()));
+        let (x, isa) = (**copy_unless_in_place(context), context.isa);
+        let Grouping { pixels, groups, members } = self.grouping(&x)?;
+        let values = context.outputs[0].slice::<f32>();
+        if !self.is_by_row(&x) {
+            for image in values.chunks_exact_mut(pixels * groups * members) {
+                let image = MatrixMut::dense(image, pixels, groups * members);
+                self.run_image(isa, image, members, affine, scratch_as(context.workers.scratch()));
+            }
+            return Ok(());
+        }
+        share_rows(
+            &mut context.workers,
+            MatrixMut::dense(values, groups, members).cast(),
+            1,
+            &|_, rows, _| {
+                for row in rows.cast::<f32>().into_rows() {
+                    math::normalize(isa, row, self.epsilon, self.rms);
+                    for (operand, arithmetic) in
+                        affine.into_iter().zip([Arithmetic::Mul, Arithmetic::Add])
+                    {
+                        let Some(operand) =
+                            operand.map(|operand| Matrix::dense(operand, 1, members))
+                        else {
+                            continue;
+                        };
+                        math::combine(
+                            isa,
+                            arithmetic,
+                            None,
+                            operand,
+                            Activation::None,
+                            MatrixMut::dense(row, 1, members),
+                        );
+                    }
+                }
+            },
+        );
+        Ok(())
+    }
+}

@@ -1,6 +1,8 @@
 //! Max and average pooling.
 
+use super::prelude::*;
 use dunnock_kernels::Window;
+use dunnock_kernels::{Pooling, f16};
 
 choice! {
     /// What a pooling window yields.
@@ -26,11 +28,56 @@ record! {
     }
 }
 
-impl crate::operator::Operator for Pool {
-    fn check(&self, _: &crate::operator::Operands) -> Result<usize, crate::Fault> {
-        Err(crate::Fault("it has no kernel"))
+impl Pool {
+    /// What the kernels call this layer.
+    pub fn describe(&self) -> Pooling {
+        let kind = match self.kind {
+            PoolKind::Max => dunnock_kernels::PoolKind::Max,
+            PoolKind::Average => dunnock_kernels::PoolKind::Average,
+            PoolKind::AverageWithPadding => {
+                dunnock_kernels::PoolKind::AverageWithPadding { pad_end: self.pad_end }
+            }
+        };
+        Pooling { window: self.window, kind }
     }
-    fn run(&self, _: &mut crate::operator::Context) -> Result<(), crate::Fault> {
-        Err(crate::Fault("it has no kernel"))
+}
+
+impl Operator for Pool {
+    fn accepts(&self) -> Accepts {
+        Accepts::STRIDED
+    }
+
+    fn check(&self, layer: &Operands) -> Result<usize, Fault> {
+        let (x, output) = (layer.input(0)?, layer.output(0)?);
+        ensure!(x.data_type.is_float() && output.data_type == x.data_type, TYPES);
+        ensure!(x.channels() == output.channels(), SHAPES);
+        check_window(&self.window, &x, &output).map(|()| 0)
+    }
+
+    fn run(&self, context: &mut Context) -> Result<(), Fault> {
+        Chain::run_lone(*self, context)
+    }
+
+    fn flops(&self, layer: &Operands) -> u64 {
+        layer.output(0).map_or(0, |output| {
+            (output.elements() as u64).saturating_mul(self.window.taps() as u64)
+        })
+    }
+
+    fn banded(&self) -> Option<&dyn Banded> {
+        Some(self)
+    }
+}
+
+impl Banded for Pool {
+    fn reach(&self, _: usize, _: usize) -> Reach {
+        Reach { window: Some(self.window), channelwise: true }
+    }
+
+    fn compute(&self, Band { isa, input, output, layer, .. }: Band) {
+        match layer.output().data_type {
+            DataType::F16 => self.describe().run::<f16>(isa, input.cast(), output.cast()),
+            _ => self.describe().run::<f32>(isa, input.cast(), output.cast()),
+        }
     }
 }

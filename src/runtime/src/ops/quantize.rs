@@ -1,5 +1,8 @@
 //! Conversion between real values and the integers that stand for them.
 
+use super::prelude::*;
+use dunnock_kernels::int8;
+
 record! {
     /// Computes `round(x / scale) + zero_point`, rounding ties to even and saturating.
     ///
@@ -24,6 +27,126 @@ record! {
     }
 }
 
-pending!(Quantize);
+/// Checks the operands of either operator, of which `integers` is the quantised one.
+fn check(
+    layer: &Operands,
+    axis: u32,
+    reals: TensorInfo,
+    integers: TensorInfo,
+) -> Result<usize, Fault> {
+    let scale = layer.input(1)?.of_type(DataType::F32)?;
+    ensure!(reals.of_type(DataType::F32)?.shape == integers.shape && scale.rank() == 1, SHAPES);
+    ensure!(scale.elements() == 1 || scale.elements() == around_axis(&reals, axis)?[1], SHAPES);
+    if let Some(zero) = layer.optional(2)? {
+        ensure!(zero.of_type(integers.data_type)?.shape == scale.shape, SHAPES);
+    }
+    Ok(0)
+}
 
-pending!(Dequantize);
+/// The scale and the zero point at one index of the axis.
+fn grid(scale: &Tensor, zero: Option<&Tensor>, index: usize) -> (f32, i64) {
+    let index = index % scale.elements();
+    (scale.get(index).float(), zero.map_or(0, |zero| zero.get(index).integer()))
+}
+
+/// Calls `convert` on each run of elements that has one scale.
+fn for_each_run(context: &mut Context, axis: u32, convert: Conversion) -> Result<(), Fault> {
+    let (x, scale, zero) =
+        (context.inputs.get(0)?, context.inputs.get(1)?, context.inputs.optional(2)?);
+    let output = &mut context.outputs[0];
+    let run = if scale.elements() == 1 { x.elements() } else { around_axis(&x, axis)?[2] };
+    let (types, sources) =
+        ([x.data_type, output.data_type], x.slice::<u8>().chunks_exact(run * x.data_type.size()));
+    for (index, (source, target)) in
+        sources.zip(output.slice().chunks_exact_mut(run * types[1].size())).enumerate()
+    {
+        convert(context.isa, types, grid(&scale, zero.as_ref(), index), source, target);
+    }
+    Ok(())
+}
+
+/// Converts a band, which has one scale.
+fn compute(band: Band, convert: Conversion) {
+    let (isa, layer) = (band.isa, band.layer);
+    let (types, grid) = (
+        [layer.input().data_type, layer.output().data_type],
+        grid(layer.operand(1).expect("`check` found it"), layer.operand(2), 0),
+    );
+    band.for_each_row(|source, mut output| {
+        match (source.as_slice(), output.pixels.as_mut_slice()) {
+            (Some(source), Some(target)) => convert(isa, types, grid, source, target),
+            _ => source
+                .iter_rows()
+                .zip(output.pixels.into_rows())
+                .for_each(|(source, target)| convert(isa, types, grid, source, target)),
+        }
+    });
+}
+
+/// Takes the types of the source and the target, and the scale and zero point.
+type Conversion = fn(Isa, [DataType; 2], (f32, i64), &[u8], &mut [u8]);
+
+fn quantize(
+    isa: Isa,
+    [_, to]: [DataType; 2],
+    (scale, zero): (f32, i64),
+    source: &[u8],
+    target: &mut [u8],
+) {
+    let range = if to == DataType::I8 { [-128, 127] } else { [0, 255] };
+    int8::quantize(isa, bytemuck::cast_slice(source), scale, zero as i32, range, target);
+}
+
+fn dequantize(
+    isa: Isa,
+    [from, _]: [DataType; 2],
+    (scale, zero): (f32, i64),
+    source: &[u8],
+    target: &mut [u8],
+) {
+    let target = bytemuck::cast_slice_mut(target);
+    if from != DataType::I32 {
+        return int8::dequantize(isa, source, from == DataType::I8, scale, zero as i32, target);
+    }
+    for (value, &integer) in target.iter_mut().zip(bytemuck::cast_slice::<_, i32>(source)) {
+        *value = (i64::from(integer) - zero) as f32 * scale;
+    }
+}
+
+macro_rules! conversion {
+    ($name:ident: $convert:ident, $reals:ident => $integers:ident, $types:pat) => {
+        impl Operator for $name {
+            fn check(&self, layer: &Operands) -> Result<usize, Fault> {
+                let integers = layer.$integers(0)?;
+                ensure!(matches!(integers.data_type, $types), TYPES);
+                check(layer, self.axis, layer.$reals(0)?, integers)
+            }
+
+            fn run(&self, context: &mut Context) -> Result<(), Fault> {
+                for_each_run(context, self.axis, $convert)
+            }
+
+            fn banded(&self) -> Option<&dyn Banded> {
+                Some(self)
+            }
+        }
+
+        impl Banded for $name {
+            fn reach(&self, _: usize, _: usize) -> Reach {
+                Reach::ELEMENT
+            }
+
+            fn check_band(&self, layer: &Operands) -> Result<(), Fault> {
+                ensure!(layer.input(1)?.elements() == 1, "several scales cannot be chained");
+                Ok(())
+            }
+
+            fn compute(&self, band: Band) {
+                compute(band, $convert);
+            }
+        }
+    };
+}
+
+conversion!(Quantize: quantize, input => output, DataType::I8 | DataType::U8);
+conversion!(Dequantize: dequantize, output => input, DataType::I8 | DataType::U8 | DataType::I32);

@@ -1,5 +1,7 @@
 //! Arithmetic sequences.
 
+use super::prelude::*;
+
 record! {
     /// Computes `output[i] = start + i * step`.
     ///
@@ -8,4 +10,28 @@ record! {
     pub struct Range {}
 }
 
-pending!(Range);
+impl Operator for Range {
+    fn check(&self, layer: &Operands) -> Result<usize, Fault> {
+        let (start, output) = (layer.input(0)?, layer.output(0)?);
+        let step = layer.input(1)?.of_type(start.of_type(output.data_type)?.data_type)?;
+        ensure!(start.elements() == 1 && step.elements() == 1, SHAPES);
+        Ok(0)
+    }
+
+    fn run(&self, context: &mut Context) -> Result<(), Fault> {
+        let (start, step, output) =
+            (context.inputs.get(0)?.get(0), context.inputs.get(1)?.get(0), &mut context.outputs[0]);
+        for index in 0..output.elements() {
+            output.set(
+                index,
+                match start {
+                    Scalar::Float(start) => Scalar::Float(start + index as f32 * step.float()),
+                    Scalar::Integer(start) => Scalar::Integer(
+                        start.wrapping_add(step.integer().wrapping_mul(index as i64)),
+                    ),
+                },
+            );
+        }
+        Ok(())
+    }
+}

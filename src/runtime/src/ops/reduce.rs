@@ -1,5 +1,10 @@
 //! Sums, means, extremes and products over sets of axes.
 
+use super::BinaryFunction;
+use super::prelude::*;
+use dunnock_kernels::math::Arithmetic;
+use dunnock_kernels::{Activation, Element, f16, global_average};
+
 choice! {
     /// How [`Reduce`] combines elements. Over no elements it gives the operation's identity.
     pub enum Reduction {
@@ -29,4 +34,117 @@ record! {
     }
 }
 
-pending!(Reduce);
+impl Reduce {
+    fn reduces(&self, axis: usize) -> bool {
+        self.axes >> axis & 1 == 1
+    }
+
+    /// If the reduced axes are neighbours: the elements before, along and after them.
+    fn as_one_axis(&self, x: &TensorInfo) -> Option<[usize; 3]> {
+        let first = (0..x.rank()).find(|&axis| self.reduces(axis))?;
+        let last = (0..x.rank()).rfind(|&axis| self.reduces(axis))?;
+        let sizes = [&x.shape[..first], &x.shape[first..=last], &x.shape[last + 1..]]
+            .map(|sizes| sizes.iter().product());
+        (first..last).all(|axis| self.reduces(axis) || x.shape[axis] == 1).then_some(sizes)
+    }
+
+    /// Reduces the rows of each block of `[length, inner]`.
+    fn run_columns<T: Element>(
+        &self,
+        isa: Isa,
+        x: &[T],
+        [length, inner]: [usize; 2],
+        output: &mut [T],
+    ) {
+        for (block, result) in x.chunks_exact(length * inner).zip(output.chunks_exact_mut(inner)) {
+            let rows = Matrix::dense(block, length, inner);
+            let arithmetic = match self.reduction {
+                Reduction::Mean => {
+                    global_average(isa, rows, result);
+                    continue;
+                }
+                Reduction::Sum => Arithmetic::Add,
+                Reduction::Max => Arithmetic::Max,
+                Reduction::Min => Arithmetic::Min,
+                Reduction::Product => Arithmetic::Mul,
+            };
+            result.copy_from_slice(rows.row(0));
+            for row in 1..length {
+                math::combine(
+                    isa,
+                    arithmetic,
+                    None,
+                    rows.slice_rows(row..row + 1),
+                    Activation::None,
+                    MatrixMut::dense(result, 1, inner),
+                );
+            }
+        }
+    }
+
+    fn run_scalars(&self, x: Tensor, output: &mut crate::tensor::TensorMut) {
+        let (function, float, integer) = match (self.reduction, x.data_type) {
+            (Reduction::Sum | Reduction::Mean, _) => (BinaryFunction::Add, 0.0, 0),
+            (Reduction::Product, _) => (BinaryFunction::Mul, 1.0, 1),
+            (Reduction::Max, DataType::Bool | DataType::U8) => (BinaryFunction::Max, 0.0, 0),
+            (Reduction::Min, DataType::U8) => (BinaryFunction::Min, 0.0, 255),
+            (Reduction::Max, kind) => {
+                (BinaryFunction::Max, f32::NEG_INFINITY, i64::MIN >> (64 - 8 * kind.size()))
+            }
+            (Reduction::Min, kind) => {
+                (BinaryFunction::Min, f32::INFINITY, i64::MAX >> (64 - 8 * kind.size()))
+            }
+        };
+        let identity =
+            if x.data_type.is_float() { Scalar::Float(float) } else { Scalar::Integer(integer) };
+        let (mut along, mut position) = (x.shape, 0);
+        (0..x.rank()).filter(|&axis| !self.reduces(axis)).for_each(|axis| along[axis] = 1);
+        Grid::new(&output.shape, [View::of(&x)]).for_each(&mut |[start]| {
+            let mut total = identity;
+            Grid::new(&along, [View { start, ..View::of(&x) }]).for_each(&mut |[at]| {
+                total = function.evaluate(total, x.get(at)).unwrap_or(total);
+            });
+            if self.reduction == Reduction::Mean {
+                total =
+                    BinaryFunction::Div.evaluate(total, along.elements().into()).unwrap_or(total);
+            }
+            output.set(position, total);
+            position += 1;
+        });
+    }
+}
+
+impl Operator for Reduce {
+    fn check(&self, layer: &Operands) -> Result<usize, Fault> {
+        let mut x = layer.input(0)?;
+        (0..x.rank()).filter(|&axis| self.reduces(axis)).for_each(|axis| x.shape[axis] = 1);
+        check_alike(&x, &layer.output(0)?).map(|()| 0)
+    }
+
+    fn run(&self, context: &mut Context) -> Result<(), Fault> {
+        let (x, output, isa) = (context.inputs.get(0)?, &mut context.outputs[0], context.isa);
+        match (self.as_one_axis(&x), x.data_type, self.reduction) {
+            (
+                Some([_, length @ (1..), 1]),
+                DataType::F32,
+                Reduction::Sum | Reduction::Mean | Reduction::Max,
+            ) => {
+                for (row, result) in x.slice().chunks_exact(length).zip(output.slice()) {
+                    *result = match self.reduction {
+                        Reduction::Max => math::largest(isa, row),
+                        Reduction::Mean => math::sum(isa, row) / length as f32,
+                        _ => math::sum(isa, row),
+                    };
+                }
+            }
+            (Some([_, length @ (1..), inner @ (2..)]), DataType::F32, _) => {
+                self.run_columns::<f32>(isa, x.slice(), [length, inner], output.slice());
+            }
+            (Some([_, length @ (1..), inner]), DataType::F16, Reduction::Mean) => {
+                self.run_columns::<f16>(isa, x.slice(), [length, inner], output.slice());
+            }
+            _ => self.run_scalars(x, output),
+        }
+        Ok(())
+    }
+}

@@ -1,6 +1,7 @@
 //! Elman's recurrent layer.
 
 use super::Unary;
+use super::prelude::*;
 
 record! {
     /// One direction of `h' = activation(x + h W)`, whose input is already projected.
@@ -22,4 +23,22 @@ record! {
     }
 }
 
-pending!(Rnn);
+impl Operator for Rnn {
+    fn check(&self, layer: &Operands) -> Result<usize, Fault> {
+        check_recurrent(layer, &[1], 1, 0)
+    }
+
+    fn run(&self, context: &mut Context) -> Result<(), Fault> {
+        let weights = context.inputs.get(1)?.slice();
+        run_recurrent(context, 2, self.reverse, &|Cell { isa, x, h, work, .. }| {
+            let sums = &mut work[..h.len()];
+            Cell::product(isa, h, weights, Some(x), sums);
+            Cell::activate(isa, self.activation, self.clip, sums);
+            h.copy_from_slice(sums);
+        })
+    }
+
+    fn flops(&self, layer: &Operands) -> u64 {
+        recurrent_flops(layer)
+    }
+}

@@ -1,11 +1,12 @@
 //! A multiply-add per channel: batch normalisation at inference.
 
+use super::prelude::*;
 use dunnock_kernels::Activation;
 
 record! {
     /// Computes `activation(x * scale + shift)`.
     ///
-    /// Inputs, all `F32`: `x [.., C]`; `scale` and `shift`, both `[C]` or both of one element.
+    /// Inputs, all `F32`: `x [.., C]`; `scale` and `shift`, both `[C]`.
     /// Output: like `x`.
     pub struct ScaleShift {
         /// Applied to the result.
@@ -13,4 +14,48 @@ record! {
     }
 }
 
-pending!(ScaleShift);
+impl Operator for ScaleShift {
+    fn accepts(&self) -> Accepts {
+        Accepts::ELEMENTWISE
+    }
+
+    fn check(&self, layer: &Operands) -> Result<usize, Fault> {
+        let (x, scale) =
+            (layer.input(0)?.of_type(DataType::F32)?, layer.input(1)?.of_type(DataType::F32)?);
+        check_alike(&x, &layer.output(0)?)?;
+        check_alike(&scale, &layer.input(2)?)?;
+        ensure!(*scale.shape == [x.channels()], SHAPES);
+        Ok(0)
+    }
+
+    fn run(&self, context: &mut Context) -> Result<(), Fault> {
+        let (x, isa) = (context.inputs.get(0).ok(), context.isa);
+        let factors = [context.inputs.get(1)?.slice(), context.inputs.get(2)?.slice()];
+        share_rows(&mut context.workers, context.outputs[0].matrix(), 1, &|first, part, _| {
+            let x = x.map(|x| x.matrix().slice_rows(first..first + part.rows()));
+            math::scale_shift(isa, x, factors, self.activation, part.cast());
+        });
+        Ok(())
+    }
+
+    fn banded(&self) -> Option<&dyn Banded> {
+        Some(self)
+    }
+}
+
+impl Banded for ScaleShift {
+    fn reach(&self, _: usize, _: usize) -> Reach {
+        Reach::ELEMENT
+    }
+
+    fn compute(&self, band: Band) {
+        let (isa, layer) = (band.isa, band.layer);
+        band.for_each_row(|x, output| {
+            let output = output.cast::<f32>();
+            let factors = [1, 2].map(|index| {
+                &layer.operand(index).expect("`check` found it").slice()[output.channels()]
+            });
+            math::scale_shift(isa, Some(x.cast()), factors, self.activation, output.pixels);
+        });
+    }
+}

@@ -3,6 +3,11 @@
 //! Indices are `I32` or `I64`. A negative one counts from the end; one out of range fails the run.
 //! Updates apply in row-major order.
 
+use super::BinaryFunction;
+use super::gather::{check_elements, for_each_element, resolve_tuple};
+use super::prelude::*;
+use crate::tensor::TensorMut;
+
 choice! {
     /// How an update meets the element that is already there.
     pub enum Update {
@@ -43,6 +48,68 @@ record! {
     }
 }
 
-pending!(ScatterElements);
+impl Update {
+    fn apply(self, output: &mut TensorMut, at: usize, update: Scalar) {
+        let function = match self {
+            Self::Replace => return output.set(at, update),
+            Self::Add => BinaryFunction::Add,
+            Self::Mul => BinaryFunction::Mul,
+            Self::Min => BinaryFunction::Min,
+            Self::Max => BinaryFunction::Max,
+        };
+        let combined = function.evaluate(output.get(at), update);
+        output.set(at, combined.unwrap_or(update));
+    }
+}
 
-pending!(ScatterNd);
+impl Operator for ScatterElements {
+    fn accepts(&self) -> Accepts {
+        Accepts { strided: false, in_place: true }
+    }
+
+    fn check(&self, layer: &Operands) -> Result<usize, Fault> {
+        let (data, indices) = (layer.input(0)?, layer.input(1)?);
+        check_elements(&data, indices, self.axis)?;
+        ensure!(layer.input(2)?.of_type(data.data_type)?.shape == indices.shape, SHAPES);
+        check_alike(&data, &layer.output(0)?).map(|()| 0)
+    }
+
+    fn run(&self, context: &mut Context) -> Result<(), Fault> {
+        let (indices, updates) = (context.inputs.get(1)?, context.inputs.get(2)?);
+        let output = copy_unless_in_place(context);
+        for_each_element(&output.clone(), indices, self.axis, &mut |position, at| {
+            self.update.apply(output, at, updates.get(position))
+        })
+    }
+}
+
+impl Operator for ScatterNd {
+    fn accepts(&self) -> Accepts {
+        Accepts { strided: false, in_place: true }
+    }
+
+    fn check(&self, layer: &Operands) -> Result<usize, Fault> {
+        let (data, indices) = (layer.input(0)?, check_indices(layer.input(1)?)?.shape);
+        let (&named, outer) = indices.split_last().ok_or(Fault(SHAPES))?;
+        let (inner, updates) = (
+            data.shape.get(named..).ok_or(Fault(SHAPES))?,
+            layer.input(2)?.of_type(data.data_type)?,
+        );
+        ensure!(outer.iter().chain(inner).eq(updates.shape.iter()), SHAPES);
+        check_alike(&data, &layer.output(0)?).map(|()| 0)
+    }
+
+    fn run(&self, context: &mut Context) -> Result<(), Fault> {
+        let (indices, updates) = (context.inputs.get(1)?, context.inputs.get(2)?);
+        let (shape, output) = (context.outputs[0].shape, copy_unless_in_place(context));
+        let (named, inner) = shape.split_at(indices.channels());
+        let inner: usize = inner.iter().product();
+        for tuple in 0..indices.pixels() {
+            let start = resolve_tuple(indices, tuple, named)? * inner;
+            (0..inner).for_each(|at| {
+                self.update.apply(output, start + at, updates.get(tuple * inner + at))
+            });
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,197 @@
+//! Element-wise integer kernels. The loops are plain, and compiled once for each instruction set.
+
+use super::Limits;
+use crate::math::for_vectors;
+use crate::{Isa, Matrix, MatrixMut, Simd, Vectorized};
+
+/// Elements in one pass of a loop: a whole vector of bytes on NEON.
+const RUN: usize = 16;
+
+/// A sum or a product of two quantised values: with `x` and `y` their distances from their zero
+/// points, `(x * factors[0] + y * factors[1]) >> shift` or `(x * y * factors[0]) >> shift`, rounded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Mix {
+    /// Whether it is the product.
+    pub multiplies: bool,
+    /// The operands' zero points.
+    pub zeros: [i8; 2],
+    /// The scales, in units of `2^-shift`.
+    pub factors: [i16; 2],
+    /// From 1 to 30.
+    pub shift: u32,
+    /// Applied last.
+    pub limits: Limits,
+}
+
+impl Mix {
+    /// Combines two matrices of the output's shape. `b` may instead have one column.
+    pub fn run(&self, isa: Isa, a: Matrix<i8>, b: Matrix<i8>, mut output: MatrixMut<i8>) {
+        assert!(
+            (a.rows(), a.columns()) == (output.rows(), output.columns()) && b.rows() == a.rows()
+        );
+        assert!([1, a.columns()].contains(&b.columns()) && (1..=30).contains(&self.shift));
+        match (a.as_slice(), b.as_slice(), output.as_mut_slice()) {
+            (Some(a), Some(b), Some(output)) if a.len() == b.len() => {
+                let [a, b] = [a, b].map(|all| Matrix::dense(all, 1, all.len()));
+                isa.run(Mixing {
+                    mix: *self,
+                    a,
+                    b,
+                    output: MatrixMut::dense(output, 1, a.columns()),
+                });
+            }
+            _ => isa.run(Mixing { mix: *self, a, b, output }),
+        }
+    }
+
+    #[inline(always)]
+    fn apply(self, multiplies: bool, a: i8, b: i8) -> i8 {
+        let [x, y] =
+            [i16::from(a) - i16::from(self.zeros[0]), i16::from(b) - i16::from(self.zeros[1])]
+                .map(i32::from);
+        let [first, second] = self.factors.map(i32::from);
+        let scaled = if multiplies { (x * y).wrapping_mul(first) } else { x * first + y * second };
+        self.limits.apply(scaled.wrapping_add(1 << (self.shift - 1)) >> self.shift)
+    }
+}
+
+struct Mixing<'a> {
+    mix: Mix,
+    a: Matrix<'a, i8>,
+    b: Matrix<'a, i8>,
+    output: MatrixMut<'a, i8>,
+}
+
+impl Vectorized for Mixing<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<S: Simd>(self, _: S) {
+        let mix = self.mix;
+        for (row, output) in self.output.into_rows().enumerate() {
+            let (a, b) = (self.a.row(row), self.b.row(row));
+            let pairs = output.iter_mut().zip(a);
+            match (b, mix.multiplies) {
+                (&[b], multiplies) => {
+                    pairs.for_each(|(output, &a)| *output = mix.apply(multiplies, a, b))
+                }
+                (_, true) => {
+                    for ((output, &a), &b) in pairs.zip(b) {
+                        *output = mix.apply(true, a, b)
+                    }
+                }
+                (_, false) => {
+                    for ((output, &a), &b) in pairs.zip(b) {
+                        *output = mix.apply(false, a, b)
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// Replaces each byte by its entry of `table`.
+pub fn lookup(isa: Isa, table: &[u8; 256], mut values: MatrixMut<u8>) {
+    let run = |row: &mut [u8]| {
+        let (vectors, rest) = row.as_chunks_mut::<RUN>();
+        for vector in vectors {
+            *vector = lookup_vector(isa, table, *vector);
+        }
+        rest.iter_mut().for_each(|value| *value = table[usize::from(*value)]);
+    };
+    match values.as_mut_slice() {
+        Some(all) => run(all),
+        None => values.into_rows().for_each(run),
+    }
+}
+
+#[inline(always)]
+fn lookup_vector(_isa: Isa, table: &[u8; 256], values: [u8; RUN]) -> [u8; RUN] {
+    #[cfg(all(target_arch = "aarch64", neon))]
+    if _isa.family() == crate::Family::Neon {
+        use core::arch::aarch64::*;
+        // SAFETY: the family proves NEON, and each load stays inside its array.
+        unsafe {
+            let (indices, mut found) = (vld1q_u8(values.as_ptr()), vdupq_n_u8(0));
+            for quarter in [0, 64, 128, 192] {
+                found = vqtbx4q_u8(
+                    found,
+                    vld1q_u8_x4(table[usize::from(quarter)..].as_ptr()),
+                    vsubq_u8(indices, vdupq_n_u8(quarter)),
+                );
+            }
+            return core::mem::transmute::<uint8x16_t, [u8; RUN]>(found);
+        }
+    }
+    values.map(|value| table[usize::from(value)])
+}
+
+/// Writes the low byte of `clamp(round(x / scale) + zero, range)`, rounding ties to even.
+pub fn quantize(
+    isa: Isa,
+    source: &[f32],
+    scale: f32,
+    zero: i32,
+    range: [i32; 2],
+    target: &mut [u8],
+) {
+    assert_eq!(source.len(), target.len());
+    isa.run(Quantize { source, scale, zero, range, target });
+}
+
+struct Quantize<'a> {
+    source: &'a [f32],
+    scale: f32,
+    zero: i32,
+    range: [i32; 2],
+    target: &'a mut [u8],
+}
+
+impl Vectorized for Quantize<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<S: Simd>(self, simd: S) {
+        let [low, high] = self.range.map(|limit| (limit - self.zero) as f32);
+        let mut rounded = [0.0; 4 * RUN];
+        for (source, target) in
+            self.source.chunks(rounded.len()).zip(self.target.chunks_mut(rounded.len()))
+        {
+            for_vectors!(part in source.len(), S::LANES => {
+                let steps = simd.div(simd.load_partial(&source[part.clone()]), simd.splat(self.scale));
+                // Adding 1.5 * 2^23 leaves the nearest integer in the low bits.
+                let shifted = simd.add(simd.clamp(steps, simd.splat(low), simd.splat(high)), simd.splat(12_582_912.0));
+                simd.store(&mut rounded[part.start..], shifted);
+            });
+            for (byte, value) in target.iter_mut().zip(&rounded) {
+                *byte = (value.to_bits() as u8).wrapping_add(self.zero as u8);
+            }
+        }
+    }
+}
+
+/// Writes `(x - zero) * scale`, for bytes that are `i8` if `signed`.
+pub fn dequantize(
+    isa: Isa,
+    source: &[u8],
+    signed: bool,
+    scale: f32,
+    zero: i32,
+    target: &mut [f32],
+) {
+    struct Dequantize<'a>(&'a [u8], u8, f32, i32, &'a mut [f32]);
+
+    impl Vectorized for Dequantize<'_> {
+        type Output = ();
+
+        #[inline(always)]
+        fn run<S: Simd>(self, _: S) {
+            let Self(source, flip, scale, zero, target) = self;
+            for (value, &byte) in target.iter_mut().zip(source) {
+                *value = (i32::from(byte ^ flip) - zero) as f32 * scale;
+            }
+        }
+    }
+    let flip = if signed { 128 } else { 0 };
+    isa.run(Dequantize(source, flip, scale, zero + i32::from(flip), target));
+}

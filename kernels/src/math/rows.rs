@@ -1,0 +1,148 @@
+//! Sums, extremes and normalisations of runs of `f32`.
+
+use super::for_vectors;
+use crate::{Isa, Matrix, Simd, Vectorized, elementary};
+
+/// Declares a public function whose body runs on every instruction set.
+macro_rules! vectorized {
+    ($($(#[$doc:meta])* fn $name:ident<$life:lifetime>($simd:ident, $($argument:ident: $type:ty),*)
+        $(-> $output:ty)? $body:block)*) => {$(
+        $(#[$doc])*
+        pub fn $name<$life>(isa: Isa, $($argument: $type),*) $(-> $output)? {
+            struct Arguments<$life>($($type),*);
+
+            impl<$life> Vectorized for Arguments<$life> {
+                #[allow(unused_parens)]
+                type Output = ($($output)?);
+
+                #[inline(always)]
+                fn run<S: Simd>(self, $simd: S) -> Self::Output {
+                    let Self($($argument),*) = self;
+                    $body
+                }
+            }
+            isa.run(Arguments($($argument),*))
+        }
+    )*};
+}
+
+/// The sum of `term(value)`, which must be zero for lanes that hold `neutral`.
+macro_rules! total {
+    ($simd:ident, $values:expr, $neutral:expr, |$value:ident| $term:expr) => {{
+        let mut sums = [$simd.zero(); 2];
+        let mut pairs = $values.chunks_exact(2 * S::LANES);
+        for pair in &mut pairs {
+            for (half, sum) in sums.iter_mut().enumerate() {
+                let $value = $simd.load(&pair[half * S::LANES..]);
+                *sum = $simd.add(*sum, $term);
+            }
+        }
+        for rest in pairs.remainder().chunks(S::LANES) {
+            let $value = load_padded($simd, rest, $neutral);
+            sums[0] = $simd.add(sums[0], $term);
+        }
+        $simd.sum_lanes($simd.add(sums[0], sums[1]))
+    }};
+}
+
+/// Up to a vector of values, followed by `padding`.
+#[inline(always)]
+fn load_padded<S: Simd>(simd: S, values: &[f32], padding: f32) -> S::F32 {
+    const LANE_NUMBERS: [f32; 16] =
+        [0., 1., 2., 3., 4., 5., 6., 7., 8., 9., 10., 11., 12., 13., 14., 15.];
+    let is_value = simd.lt(simd.load(&LANE_NUMBERS), simd.splat(values.len() as f32));
+    simd.select(is_value, simd.load_partial(values), simd.splat(padding))
+}
+
+#[inline(always)]
+fn maximum<S: Simd>(simd: S, values: &[f32]) -> f32 {
+    let vectors = values.chunks_exact(S::LANES);
+    let mut largest = load_padded(simd, vectors.remainder(), f32::NEG_INFINITY);
+    for vector in vectors {
+        largest = simd.max(largest, simd.load(vector));
+    }
+    simd.max_lanes(largest)
+}
+
+vectorized! {
+    /// The sum of `values`.
+    fn sum<'a>(simd, values: &'a [f32]) -> f32 {
+        total!(simd, values, 0.0, |value| value)
+    }
+
+    /// The largest of `values`.
+    fn largest<'a>(simd, values: &'a [f32]) -> f32 {
+        maximum(simd, values)
+    }
+
+    /// Replaces `values` by their softmax, or its logarithm.
+    fn softmax<'a>(simd, values: &'a mut [f32], log: bool) {
+        let peak = simd.splat(maximum(simd, values));
+        let mut sums = simd.zero();
+        for_vectors!(part in values.len(), S::LANES => {
+            let part = &mut values[part];
+            let shifted = simd.sub(load_padded(simd, part, f32::NEG_INFINITY), peak);
+            let power = elementary::exp(simd, shifted);
+            sums = simd.add(sums, power);
+            simd.store_partial(part, if log { shifted } else { power });
+        });
+        let sum = simd.sum_lanes(sums);
+        let (scale, shift) = if log { (1.0, -libm::logf(sum)) } else { (1.0 / sum, 0.0) };
+        for_vectors!(part in values.len(), S::LANES => {
+            let part = &mut values[part];
+            simd.store_partial(part, simd.mul_add(simd.load_partial(part), simd.splat(scale), simd.splat(shift)));
+        });
+    }
+
+    /// Gives `values` a variance of one and, unless `rms`, a mean of zero.
+    fn normalize<'a>(simd, values: &'a mut [f32], epsilon: f32, rms: bool) {
+        let count = values.len() as f32;
+        let mean = if rms { 0.0 } else { total!(simd, values, 0.0, |value| value) / count };
+        let squares = total!(simd, values, mean, |value| {
+            let deviation = simd.sub(value, simd.splat(mean));
+            simd.mul(deviation, deviation)
+        });
+        let scale = simd.splat(1.0 / libm::sqrtf(squares / count + epsilon));
+        for_vectors!(part in values.len(), S::LANES => {
+            let part = &mut values[part];
+            simd.store_partial(part, simd.mul(simd.sub(simd.load_partial(part), simd.splat(mean)), scale));
+        });
+    }
+
+    /// Writes each column's mean squared distance from its entry of `centres`.
+    fn column_variance<'a>(simd, input: Matrix<'a, f32>, centres: &'a [f32], output: &'a mut [f32]) {
+        let share = simd.splat(1.0 / input.rows() as f32);
+        output.fill(0.0);
+        for row in input.iter_rows() {
+            for_vectors!(part in row.len(), S::LANES => {
+                let centre = simd.load_partial(&centres[part.clone()]);
+                let deviation = simd.sub(simd.load_partial(&row[part.clone()]), centre);
+                let sum = &mut output[part];
+                simd.store_partial(sum, simd.mul_add(simd.mul(deviation, share), deviation, simd.load_partial(sum)));
+            });
+        }
+    }
+
+    /// Adds `values * weight` to `sums`.
+    fn add_scaled<'a>(simd, values: &'a [f32], weight: f32, sums: &'a mut [f32]) {
+        for_vectors!(part in sums.len(), S::LANES => {
+            let value = simd.load_partial(&values[part.clone()]);
+            let sum = &mut sums[part];
+            simd.store_partial(sum, simd.mul_add(value, simd.splat(weight), simd.load_partial(sum)));
+        });
+    }
+
+    /// For each `(first, second, share)` of `taps`, writes a row of `output` that lies that share
+    /// of the way from one row of `input` to the other.
+    fn blend<'a>(simd, input: Matrix<'a, f32>, taps: &'a [[u32; 3]], output: crate::MatrixMut<'a, f32>) {
+        for (&[first, second, share], row) in taps.iter().zip(output.into_rows()) {
+            let (first, second) = (input.row(first as usize), input.row(second as usize));
+            let share = f32::from_bits(share);
+            for_vectors!(part in row.len(), S::LANES => {
+                let near = simd.mul(simd.load_partial(&first[part.clone()]), simd.splat(1.0 - share));
+                let far = simd.load_partial(&second[part.clone()]);
+                simd.store_partial(&mut row[part], simd.mul_add(far, simd.splat(share), near));
+            });
+        }
+    }
+}

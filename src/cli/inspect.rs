@@ -1,0 +1,115 @@
+//! `dunnock inspect`.
+
+use dunnock::{DataType, Model, Options, Port, Session, Step};
+use serde_json::{Value, json};
+
+use crate::arguments::{Inspect, Meaning};
+use crate::failure::{About, Result};
+use crate::terminal::{printable, size, table};
+use crate::{load, svg};
+
+pub fn inspect(arguments: &Inspect) -> Result<String> {
+    let model = load::model(&arguments.model, &arguments.conversion, &Meaning::default(), &[])?;
+    if arguments.verify {
+        model.verify_checksum().about(&arguments.model)?;
+    }
+    let session = Session::new(&model, &Options::new()).about(&arguments.model)?;
+    if let Some(path) = &arguments.svg {
+        std::fs::write(path, svg::arena(&model)).about(path)?;
+    }
+    let steps: Vec<Step> = session.steps().collect();
+    Ok(if arguments.json { json(&model, &steps) } else { text(&model, &steps, arguments.verify) })
+}
+
+/// Whether each step computes in floats although the model has integer layers.
+fn fallbacks(steps: &[Step]) -> Vec<bool> {
+    let is_quantized = steps.iter().any(|step| step.kernel().to_string().contains("_i8"));
+    let falls_back = |step: &Step| {
+        matches!(step.output(), Some((DataType::F32, _)))
+            && !step.kernel().to_string().ends_with("Dequantize")
+    };
+    steps.iter().map(|step| is_quantized && falls_back(step)).collect()
+}
+
+fn json(model: &Model, steps: &[Step]) -> String {
+    let port = |port: Port| {
+        let grid = port
+            .quantization()
+            .map(|grid| json!({ "scale": grid.scale, "zero_point": grid.zero_point }));
+        let [shape, min_shape] = [port.max_shape().to_vec(), port.min_shape().to_vec()];
+        json!({ "name": port.name(), "type": port.data_type().to_string(), "shape": shape, "min_shape": min_shape, "quantization": grid })
+    };
+    let layer = |(step, falls_back): (&Step, bool)| {
+        let (data_type, shape) =
+            step.output().map(|(data_type, shape)| (data_type.to_string(), shape.to_vec())).unzip();
+        let kernel = step.kernel().to_string();
+        json!({ "name": step.name(), "operator": step.operator(), "kernel": kernel, "type": data_type, "shape": shape, "flops": step.flops(), "f32_fallback": falls_back })
+    };
+    let report = json!({
+        "arena_bytes": model.arena_bytes(1),
+        "live_bytes": model.plan().live_bytes,
+        "scratch_bytes": model.arena_bytes(2) - model.arena_bytes(1),
+        "weight_bytes": model.weight_bytes(),
+        "labels": model.labels().count(),
+        "stateful": model.is_stateful(),
+        "inputs": model.inputs().map(port).collect::<Value>(),
+        "outputs": model.outputs().map(port).collect::<Value>(),
+        "layers": steps.iter().zip(fallbacks(steps)).map(layer).collect::<Value>(),
+    });
+    format!("{report}\n")
+}
+
+fn text(model: &Model, steps: &[Step], is_verified: bool) -> String {
+    let row = |(step, falls_back): (&Step, bool)| {
+        let output = step.output().map(|(data_type, shape)| {
+            [format!("{data_type} {shape}"), size(shape.elements() * data_type.size())]
+        });
+        let ([output, bytes], note) =
+            (output.unwrap_or_default(), if falls_back { " (falls back to f32)" } else { "" });
+        [
+            step.name().to_owned(),
+            output,
+            bytes,
+            format!("{:.1}", step.flops() as f64 / 1e6),
+            format!("{}{note}", step.kernel()),
+        ]
+    };
+    let port = |role: &str, port: Port| {
+        let grid = port
+            .quantization()
+            .map(|grid| format!(", scale {}, zero point {}", grid.scale, grid.zero_point));
+        format!(
+            "{role:<10}{}: {} {}{}\n",
+            printable(port.name()),
+            port.data_type(),
+            port.shape_range(),
+            grid.unwrap_or_default()
+        )
+    };
+    let mut text = table(
+        ["layer", "output", ">bytes", ">MFLOP", "kernel"],
+        steps.iter().zip(fallbacks(steps)).map(row),
+    ) + "\n";
+    text.extend(
+        model
+            .inputs()
+            .map(|input| port("input", input))
+            .chain(model.outputs().map(|output| port("output", output))),
+    );
+    let [weights, arena, scratch, live] = [
+        model.weight_bytes(),
+        model.arena_bytes(1),
+        model.arena_bytes(2) - model.arena_bytes(1),
+        model.plan().live_bytes as usize,
+    ]
+    .map(size);
+    text += &format!(
+        "weights   {weights}\narena     {arena}, and {scratch} for each further thread; {live} of blobs are live at most\n"
+    );
+    let notes = [
+        (model.is_stateful(), "state     kept from run to run\n"),
+        (is_verified, "checksum  correct\n"),
+    ];
+    text.extend(notes.into_iter().filter_map(|(applies, note)| applies.then_some(note)));
+    text
+}

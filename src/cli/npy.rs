@@ -1,0 +1,101 @@
+//! NumPy's `.npy` files.
+
+use std::io::Write;
+use std::path::Path;
+
+use dunnock::DataType;
+use npyz::{DType, Endianness, NpyHeader, Order, TypeChar};
+
+use crate::array::Array;
+use crate::failure::Result;
+
+pub const MAGIC: &[u8] = b"\x93NUMPY";
+
+/// Each type that is kept as it is, with NumPy's code for it.
+const TYPES: [(DataType, &str); 7] = [
+    (DataType::F32, "f4"),
+    (DataType::F16, "f2"),
+    (DataType::I8, "i1"),
+    (DataType::U8, "u1"),
+    (DataType::I32, "i4"),
+    (DataType::I64, "i8"),
+    (DataType::Bool, "b1"),
+];
+
+/// Reads an array of any numeric type, byte order and axis order.
+pub fn parse(mut file: &[u8]) -> Result<Array> {
+    let header = NpyHeader::from_reader(&mut file)?;
+    let DType::Plain(kind) = header.dtype() else { fail!("it holds records, not numbers") };
+    let (size, shape): (_, Vec<usize>) = (
+        kind.size_field() as usize,
+        header
+            .shape()
+            .iter()
+            .map(|&size| size.try_into())
+            .collect::<std::result::Result<_, _>>()?,
+    );
+    let code = format!("{}{size}", kind.type_char());
+    let kept = TYPES.iter().find(|(_, own)| *own == code);
+    if kept.is_none() && !["f8", "i2", "u2", "u4", "u8"].contains(&&*code) {
+        fail!("its type {kind} is not supported");
+    }
+    let length = shape.iter().try_fold(size, |length, &size| length.checked_mul(size));
+    let Some(data) = length.and_then(|length| file.get(..length)) else { fail!("it is cut short") };
+    let mut bytes = if header.order() == Order::Fortran {
+        to_row_major(data, &shape, size)
+    } else {
+        data.to_vec()
+    };
+    if kind.endianness() == Endianness::Big {
+        bytes.chunks_exact_mut(size).for_each(<[u8]>::reverse);
+    }
+    if let Some(&(data_type, _)) = kept {
+        return Ok(Array { data_type, shape, bytes });
+    }
+    let words = bytes
+        .chunks_exact(size)
+        .map(|bytes| bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)));
+    Ok(match kind.type_char() {
+        TypeChar::Float => Array::from_numbers(DataType::F32, shape, words.map(f64::from_bits)),
+        TypeChar::Int => {
+            Array::from_numbers(DataType::I32, shape, words.map(|word| (word as i16).into()))
+        }
+        _ => Array::from_numbers(DataType::I64, shape, words.map(|word| word as f64)),
+    })
+}
+
+fn to_row_major(data: &[u8], shape: &[usize], size: usize) -> Vec<u8> {
+    let source = |index: usize| {
+        shape
+            .iter()
+            .rev()
+            .fold((index, 0), |(rest, at), length| (rest / length, at * length + rest % length))
+            .1
+    };
+    (0..data.len() / size)
+        .flat_map(|index| &data[source(index) * size..][..size])
+        .copied()
+        .collect()
+}
+
+pub fn write(path: &Path, array: &Array) -> Result<()> {
+    let code = TYPES
+        .iter()
+        .find(|(data_type, _)| *data_type == array.data_type)
+        .map_or("u1", |(_, code)| code);
+    let shape: String = array.shape.iter().map(|size| format!("{size}, ")).collect();
+    let header = format!("{{'descr': '<{code}', 'fortran_order': False, 'shape': ({shape}), }}");
+    // The data starts at a multiple of 64 bytes, after ten of preamble and a line feed.
+    let width = (header.len() + 11).next_multiple_of(64) - 11;
+    let mut file = std::fs::File::create(path)?;
+    file.write_all(
+        &[
+            MAGIC,
+            &[1, 0],
+            &(width as u16 + 1).to_le_bytes(),
+            format!("{header:width$}\n").as_bytes(),
+        ]
+        .concat(),
+    )?;
+    Ok(file.write_all(&array.bytes)?)
+}

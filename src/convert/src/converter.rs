@@ -1,0 +1,281 @@
+//! The converter's public face: the options, and the order of the stages.
+
+use std::io::Write;
+use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
+
+use dunnock_runtime::ops::Op;
+use dunnock_runtime::{Blank, Model};
+
+use crate::graph::Graph;
+use crate::import::{Request, ShapeRequest, SourceInput, import_with};
+use crate::{Error, Fidelity, Result, Tensor, lower, passes, quantize, source};
+
+/// The arithmetic that a converted model uses.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Precision {
+    /// That of the source: 32-bit floats, or integers where the source is quantised.
+    #[default]
+    F32,
+    /// 16-bit floats for convolutions and what lies between them.
+    F16,
+    /// 8-bit integers, which a float source needs [`Converter::calibration`] for.
+    Int8,
+}
+
+/// Turns an ONNX, TFLite or PaddlePaddle model into a `.dnk` file.
+///
+/// ```no_run
+/// # use dunnock_convert::Converter;
+/// Converter::new("recogniser.onnx")
+///     .shape(None, [1..=1, 3..=3, 48..=48, 16..=2048])
+///     .convert()?
+///     .write("recogniser.dnk")?;
+/// # Ok::<(), dunnock_convert::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Converter {
+    source: PathBuf,
+    parameters: Option<PathBuf>,
+    shapes: Vec<ShapeRequest>,
+    examples: Vec<Tensor>,
+    outputs: Vec<String>,
+    precision: Precision,
+    calibration: Vec<Vec<Tensor>>,
+    keep_f32: Vec<String>,
+    quantized_io: bool,
+    chains: bool,
+    labels: Option<Vec<String>>,
+    mean: Option<[f32; 3]>,
+    std: Option<[f32; 3]>,
+    crop: Option<f32>,
+    bgr: Option<bool>,
+    ctc: Option<Blank>,
+}
+
+impl Converter {
+    /// Starts from a model file, or a Fluid model's folder. Weights beside it are found.
+    pub fn new(source: impl Into<PathBuf>) -> Self {
+        Self {
+            source: source.into(),
+            parameters: None,
+            shapes: Vec::new(),
+            examples: Vec::new(),
+            outputs: Vec::new(),
+            precision: Precision::default(),
+            calibration: Vec::new(),
+            keep_f32: Vec::new(),
+            quantized_io: false,
+            chains: true,
+            labels: None,
+            mean: None,
+            std: None,
+            crop: None,
+            bgr: None,
+            ctc: None,
+        }
+    }
+
+    /// Names the folder of parameters that goes with an unmerged PaddlePaddle configuration.
+    pub fn parameters(self, folder: impl Into<PathBuf>) -> Self {
+        Self { parameters: Some(folder.into()), ..self }
+    }
+
+    /// Gives the sizes that each axis of an input may take: of the input named, or else the next.
+    pub fn shape(
+        mut self,
+        input: Option<&str>,
+        sizes: impl IntoIterator<Item = RangeInclusive<usize>>,
+    ) -> Self {
+        self.shapes.push(ShapeRequest {
+            name: input.map(str::to_owned),
+            sizes: sizes.into_iter().collect(),
+        });
+        self
+    }
+
+    /// Gives a value for every input. These set the shapes that [`shape`](Self::shape) does not,
+    /// and an input that must be a constant is fixed at its value.
+    pub fn examples(self, examples: Vec<Tensor>) -> Self {
+        Self { examples, ..self }
+    }
+
+    /// Makes a blob an output. The blobs named take the place of the model's own outputs.
+    pub fn output(mut self, blob: &str) -> Self {
+        self.outputs.push(blob.to_owned());
+        self
+    }
+
+    /// Sets the arithmetic.
+    pub fn precision(self, precision: Precision) -> Self {
+        Self { precision, ..self }
+    }
+
+    /// Gives the samples on which [`Precision::Int8`] measures ranges: each a value for every input.
+    pub fn calibration(self, calibration: Vec<Vec<Tensor>>) -> Self {
+        Self { calibration, ..self }
+    }
+
+    /// Keeps a layer in 32-bit floats, whatever the precision.
+    pub fn keep_f32(mut self, layer: &str) -> Self {
+        self.keep_f32.push(layer.to_owned());
+        self
+    }
+
+    /// Makes the inputs and outputs of a quantised model integers, whatever they are in the source.
+    pub fn quantized_io(self, quantized_io: bool) -> Self {
+        Self { quantized_io, ..self }
+    }
+
+    /// Sets whether chains of layers run depth-first, as they do by default.
+    pub fn chains(self, chains: bool) -> Self {
+        Self { chains, ..self }
+    }
+
+    /// Stores the names of the classes or characters, in place of any that the source has.
+    pub fn labels(self, labels: Vec<String>) -> Self {
+        Self { labels: Some(labels), ..self }
+    }
+
+    /// Stores the mean of red, green and blue that the first input has taken off, on a scale of 0..1.
+    pub fn mean(self, mean: [f32; 3]) -> Self {
+        Self { mean: Some(mean), ..self }
+    }
+
+    /// Stores the standard deviations that the first input is divided by, on the same scale.
+    pub fn std(self, std: [f32; 3]) -> Self {
+        Self { std: Some(std), ..self }
+    }
+
+    /// Stores the share of a picture's shorter side that a centre crop keeps; zero keeps it whole.
+    pub fn crop(self, crop: f32) -> Self {
+        Self { crop: Some(crop), ..self }
+    }
+
+    /// Stores whether the first input wants blue first.
+    pub fn bgr(self, bgr: bool) -> Self {
+        Self { bgr: Some(bgr), ..self }
+    }
+
+    /// Stores that the first output holds CTC scores, and which class is the blank.
+    pub fn ctc(self, blank: Blank) -> Self {
+        Self { ctc: Some(blank), ..self }
+    }
+
+    /// Imports, optimises, packs and plans the model. The same source and options give the same bytes.
+    pub fn convert(&self) -> Result<Converted> {
+        self.convert_reporting(&|_| {})
+    }
+
+    /// Like [`convert`](Self::convert), and tells `progress` how many calibration samples are done.
+    pub fn convert_reporting(&self, progress: &dyn Fn(usize)) -> Result<Converted> {
+        let request =
+            Request::new(self.shapes.clone(), self.outputs.clone(), self.examples.clone());
+        let mut graph = import_with(request, |request| self.import(request))?;
+        self.annotate(&mut graph)?;
+        passes::simplify(&mut graph)?;
+        if let Some(name) =
+            self.keep_f32.iter().find(|name| graph.nodes.iter().all(|node| node.name != **name))
+        {
+            return Err(invalid!("there is no layer '{name}' to keep in f32"));
+        }
+        let is_quantized = graph.nodes.iter().any(|node| matches!(node.op, Op::Dequantize(_)));
+        let mut fidelity = None;
+        if self.precision == Precision::Int8 && !is_quantized {
+            ensure!(
+                !self.calibration.is_empty(),
+                "int8 needs samples to measure ranges on: give --calibrate DIR"
+            );
+            fidelity =
+                Some(quantize::calibrate(&mut graph, &self.calibration, &self.keep_f32, progress)?);
+        }
+        quantize::to_integers(&mut graph, &self.keep_f32)?;
+        if self.quantized_io {
+            quantize::quantize_ports(&mut graph)?;
+        }
+        passes::fuse(&mut graph)?;
+        if self.precision == Precision::F16 {
+            passes::to_half(&mut graph, &self.keep_f32)?;
+        }
+        Ok(Converted { model: Model::from_vec(lower::lower(graph, self.chains)?)?, fidelity })
+    }
+
+    /// The inputs that the source declares, without converting it.
+    pub fn inputs(&self) -> Result<Vec<SourceInput>> {
+        Request::survey(|request| self.import(request))
+    }
+
+    fn import(&self, request: &Request) -> Result<Graph> {
+        source::import(&self.source, self.parameters.as_deref(), request)
+    }
+
+    /// Adds what the user says about the inputs and outputs to what the source says.
+    fn annotate(&self, graph: &mut Graph) -> Result<()> {
+        if let Some(labels) = &self.labels {
+            graph.labels.clone_from(labels);
+        }
+        if let (Some(blank), Some(port)) = (self.ctc, graph.outputs.first_mut()) {
+            port.ctc_blank = Some(blank);
+        }
+        let is_given =
+            self.mean.or(self.std).is_some() || self.crop.is_some() || self.bgr.is_some();
+        let Some(port) = graph.inputs.first_mut().filter(|_| is_given) else { return Ok(()) };
+        let image = port.image.get_or_insert_default();
+        image.mean = self.mean.unwrap_or(image.mean);
+        image.std = self.std.unwrap_or(image.std);
+        image.crop = self.crop.unwrap_or(image.crop);
+        image.bgr = self.bgr.unwrap_or(image.bgr);
+        ensure!(image.mean.iter().all(|mean| mean.is_finite()), "each mean must be a number");
+        ensure!(
+            image.std.iter().all(|std| std.is_normal()),
+            "each standard deviation must be a number other than 0"
+        );
+        ensure!((0.0..=1.0).contains(&image.crop), "the crop must be from 0 to 1");
+        Ok(())
+    }
+}
+
+/// A converted and verified model, in memory.
+#[derive(Clone, Debug)]
+pub struct Converted {
+    model: Model<'static>,
+    fidelity: Option<Fidelity>,
+}
+
+impl Converted {
+    /// The model, ready to run.
+    pub fn model(&self) -> &Model<'static> {
+        &self.model
+    }
+
+    /// How close it is to its source, if it was calibrated.
+    pub fn fidelity(&self) -> Option<&Fidelity> {
+        self.fidelity.as_ref()
+    }
+
+    /// The bytes of the `.dnk` file.
+    pub fn bytes(&self) -> &[u8] {
+        self.model.plan().file
+    }
+
+    /// Writes the file. One that is there already stays whole until the new one is complete, and
+    /// programs that have it open keep their copy.
+    pub fn write(&self, path: impl AsRef<Path>) -> Result<()> {
+        let path = path.as_ref();
+        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
+        let replace = || {
+            // Opened as any new file is, so that its permissions follow the user's umask.
+            let mut file = tempfile::Builder::new()
+                .prefix(".dunnock-")
+                .make_in(folder.unwrap_or(Path::new(".")), |path| {
+                    std::fs::File::create_new(path)
+                })?;
+            file.as_file_mut().write_all(self.bytes())?;
+            file.as_file().sync_all()?;
+            file.persist(path).map(drop).map_err(|failure| failure.error)
+        };
+        replace().map_err(Error::io(path))
+    }
+}

@@ -1,0 +1,147 @@
+//! ONNX's element types, and tensors stored in the file or beside it.
+
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom};
+use std::path::{Component, Path};
+
+use dunnock_runtime::DataType;
+use dunnock_runtime::format::MAX_BYTES;
+use half::{bf16, f16};
+
+use super::proto;
+use crate::{Error, Result, Tensor};
+
+const FLOAT16: i32 = 10;
+const DOUBLE: i32 = 11;
+const BFLOAT16: i32 = 16;
+
+/// The type of an input or an output, which must be kept exactly.
+pub fn port_type(code: i32) -> Result<DataType> {
+    const NAMES: [&str; 17] = [
+        "undefined",
+        "",
+        "",
+        "",
+        "uint16",
+        "int16",
+        "",
+        "",
+        "string",
+        "",
+        "",
+        "double",
+        "uint32",
+        "uint64",
+        "complex64",
+        "complex128",
+        "bfloat16",
+    ];
+    Ok(match code {
+        1 => DataType::F32,
+        2 => DataType::U8,
+        3 => DataType::I8,
+        6 => DataType::I32,
+        7 => DataType::I64,
+        9 => DataType::Bool,
+        FLOAT16 => DataType::F16,
+        _ => {
+            let name = NAMES
+                .get(code as usize)
+                .map_or_else(|| format!("number {code}"), |name| (*name).to_owned());
+            return Err(unsupported!("the element type {name} is not supported"));
+        }
+    })
+}
+
+/// The type in which inner values are computed: every float is `F32`.
+pub fn inner_type(code: i64) -> Result<DataType> {
+    match code as i32 {
+        FLOAT16 | DOUBLE | BFLOAT16 => Ok(DataType::F32),
+        code => port_type(code),
+    }
+}
+
+pub fn decode(tensor: &proto::Tensor, folder: &Path) -> Result<Tensor> {
+    let shape: Result<Vec<usize>, _> = tensor.dims.iter().map(|&size| size.try_into()).collect();
+    let (shape, data_type) = (
+        shape.map_err(|_| invalid!("it has a negative size"))?,
+        inner_type(tensor.element_type.into())?,
+    );
+    let external = tensor.is_external.then(|| read_external(tensor, folder)).transpose()?;
+    let raw = external.as_deref().unwrap_or(&tensor.raw);
+    let floats = |values: Vec<f32>| Tensor::new(&shape, &values);
+    let halves = || {
+        let listed = tensor.int32s.iter().map(|&bits| bits as u16);
+        raw.as_chunks().0.iter().copied().map(u16::from_le_bytes).chain(listed)
+    };
+    match (tensor.element_type, data_type) {
+        (FLOAT16, _) => floats(halves().map(|bits| f16::from_bits(bits).to_f32()).collect()),
+        (BFLOAT16, _) => floats(halves().map(|bits| bf16::from_bits(bits).to_f32()).collect()),
+        (DOUBLE, _) => {
+            let doubles = raw
+                .as_chunks()
+                .0
+                .iter()
+                .copied()
+                .map(f64::from_le_bytes)
+                .chain(tensor.doubles.iter().copied());
+            floats(doubles.map(|value| value as f32).collect())
+        }
+        _ if !raw.is_empty() => Tensor::from_bytes(data_type, &shape, raw),
+        (_, DataType::F32) => Tensor::new(&shape, &tensor.floats),
+        (_, DataType::I32) => Tensor::new(&shape, &tensor.int32s),
+        (_, DataType::I64) => Tensor::new(&shape, &tensor.int64s),
+        _ => Tensor::from_bytes(
+            data_type,
+            &shape,
+            &tensor.int32s.iter().map(|&value| value as u8).collect::<Vec<_>>(),
+        ),
+    }
+}
+
+fn read_external(tensor: &proto::Tensor, folder: &Path) -> Result<Vec<u8>> {
+    let entry = |key: &str| {
+        let found = tensor.external_data.iter().find(|entry| entry.key == key);
+        found.map(|entry| String::from_utf8_lossy(&entry.value).into_owned())
+    };
+    let number = |key: &str| {
+        entry(key)
+            .map(|text| text.parse::<u64>().map_err(|_| invalid!("its external {key} is '{text}'")))
+            .transpose()
+    };
+    let location =
+        entry("location").ok_or_else(|| invalid!("its external data has no location"))?;
+    let path = folder.join(&location);
+    let missing = |error| {
+        invalid!(
+            "its external data is missing: {}: {error}; keep that file beside the model",
+            path.display()
+        )
+    };
+
+    let stays_inside = Path::new(&location)
+        .components()
+        .all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
+    ensure!(stays_inside, "its external data '{location}' is outside the model's folder");
+    let real = path.canonicalize().map_err(missing)?;
+    let is_inside = real.starts_with(folder.canonicalize().map_err(Error::io(folder))?);
+    ensure!(
+        is_inside && real.is_file(),
+        "its external data '{location}' is not a file in the model's folder; copy it there"
+    );
+
+    let mut file = File::open(real).map_err(missing)?;
+    let (offset, size) =
+        (number("offset")?.unwrap_or(0), file.metadata().map_err(Error::io(&path))?.len());
+    let length = number("length")?.unwrap_or(size.saturating_sub(offset));
+    ensure!(
+        offset.saturating_add(length) <= size,
+        "its external data '{location}' is cut short, or is a Git LFS pointer"
+    );
+    ensure!(length <= MAX_BYTES as u64, "it is over the limit of 1 GiB");
+    let mut bytes = vec![0; length as usize];
+    file.seek(SeekFrom::Start(offset))
+        .and_then(|_| file.read_exact(&mut bytes))
+        .map_err(Error::io(&path))?;
+    Ok(bytes)
+}

@@ -1,0 +1,216 @@
+//! Matrix products, and what is made of them.
+
+use dunnock_runtime::DataType;
+use dunnock_runtime::ops::{BinaryFunction, Reduction, UnaryFunction};
+
+use super::node::one;
+use super::{Builder, Node};
+use crate::Result;
+use crate::dim::Dim;
+use crate::graph::{Graph, Value};
+
+pub const OPERATORS: &[(&str, Builder)] = &[
+    ("Attention", attention),
+    ("Einsum", einsum),
+    ("Gemm", |graph, node| one(gemm(graph, node, node.operands()?, node.optional(2)))),
+    ("MatMul", |graph, node| one(graph.matmul(node.input(0)?, node.input(1)?))),
+];
+
+pub fn gemm(
+    graph: &mut Graph,
+    node: &Node,
+    [a, b]: [Value; 2],
+    addend: Option<Value>,
+) -> Result<Value> {
+    node.ignore(&["broadcast"]);
+    let a = if node.flag("transA", false)? { graph.transpose(a, &[1, 0])? } else { a };
+    let weights = if node.flag("transB", false)? { b } else { graph.transpose(b, &[1, 0])? };
+    let product = graph.fully_connected(a, weights, None)?;
+    let (scaled, beta) =
+        (graph.affine(product, node.float("alpha", 1.0)?, 0.0)?, node.float("beta", 1.0)?);
+    let Some(addend) = addend else { return Ok(scaled) };
+    let addend = graph.affine(addend, beta, 0.0)?;
+    graph.add(scaled, addend)
+}
+
+/// A tensor whose axes have letters.
+struct Term {
+    value: Value,
+    letters: Vec<char>,
+}
+
+impl Term {
+    /// Sums over the axes that `is_needed` rejects.
+    fn summed(self, graph: &mut Graph, is_needed: impl Fn(&char) -> bool) -> Result<Self> {
+        let axes: Vec<i64> = (0..)
+            .zip(&self.letters)
+            .filter(|(_, letter)| !is_needed(letter))
+            .map(|(axis, _)| axis)
+            .collect();
+        let value = graph.reduce(Reduction::Sum, self.value, &axes, false)?;
+        Ok(Self { value, letters: self.letters.into_iter().filter(is_needed).collect() })
+    }
+
+    fn arranged(&self, graph: &mut Graph, order: &[char]) -> Result<Value> {
+        let axis = |letter: &char| {
+            self.letters.iter().position(|own| own == letter).map_or(i64::MAX, |axis| axis as i64)
+        };
+        graph.transpose(self.value, &order.iter().map(axis).collect::<Vec<_>>())
+    }
+
+    /// The batched product over the shared letters that are not needed afterwards.
+    fn times(
+        self,
+        graph: &mut Graph,
+        other: Self,
+        is_needed: impl Fn(&char) -> bool,
+    ) -> Result<Self> {
+        let left =
+            self.summed(graph, |letter| is_needed(letter) || other.letters.contains(letter))?;
+        let right =
+            other.summed(graph, |letter| is_needed(letter) || left.letters.contains(letter))?;
+        let (shared, rows): (Vec<char>, Vec<char>) =
+            left.letters.iter().partition(|letter| right.letters.contains(letter));
+        let columns: Vec<char> =
+            right.letters.iter().copied().filter(|letter| !shared.contains(letter)).collect();
+        let (batch, depth): (Vec<char>, Vec<char>) = shared.into_iter().partition(is_needed);
+        let mut matrices = |term: &Term, own: &[char]| {
+            let arranged = term.arranged(graph, &[&batch, own, &depth].concat())?;
+            let sizes = graph.dims(arranged);
+            let (outer, inner) = sizes.split_at(batch.len());
+            let (kept, summed) = inner.split_at(own.len());
+            Ok::<_, crate::Error>((
+                graph.reshape(
+                    arranged,
+                    &[outer, &[kept.iter().product(), summed.iter().product()]].concat(),
+                )?,
+                kept.to_vec(),
+            ))
+        };
+        let ((a, row_sizes), (b, column_sizes)) =
+            (matrices(&left, &rows)?, matrices(&right, &columns)?);
+        let product = if batch.is_empty() {
+            graph.fully_connected(a, b, None)?
+        } else {
+            graph.batched_product(a, b, true)?
+        };
+        let shape = [&graph.shape(product)[..batch.len()], &row_sizes, &column_sizes].concat();
+        Ok(Self {
+            value: graph.reshape(product, &shape)?,
+            letters: [batch, rows, columns].concat(),
+        })
+    }
+}
+
+fn einsum(graph: &mut Graph, node: &Node) -> Result<Vec<Value>> {
+    let equation = node.string("equation")?.unwrap_or_default().replace(' ', "");
+    let (operands, result) = equation
+        .split_once("->")
+        .map_or((&*equation, None), |(operands, result)| (operands, Some(result)));
+    // Digits stand for the axes of an ellipsis, counted from its end.
+    let spell = |text: &str, count: usize| -> Vec<char> {
+        text.replacen("...", &"76543210"[8 - count.min(8)..], 1).chars().collect()
+    };
+    let (inputs, mut terms) = (node.all_inputs()?, Vec::new());
+    ensure!(
+        operands.split(',').count() == inputs.len() && inputs.len() <= 16,
+        "its equation does not suit its inputs"
+    );
+    for (text, value) in operands.split(',').zip(inputs) {
+        let letters = spell(text, (graph.rank(value) + 3).saturating_sub(text.len()));
+        ensure!(letters.len() == graph.rank(value), "its equation does not suit its inputs");
+        if (0..letters.len()).any(|axis| letters[..axis].contains(&letters[axis])) {
+            return Err(unsupported!("a diagonal, as in '{text}', is not supported"));
+        }
+        terms.push(Term { value, letters });
+    }
+    let mut all: Vec<char> = terms.iter().flat_map(|term| term.letters.clone()).collect();
+    all.sort_unstable();
+    let single = all
+        .chunk_by(|a, b| a == b)
+        .filter(|run| run.len() == 1 && run[0].is_alphabetic())
+        .map(|run| run[0]);
+    let implicit = format!("...{}", single.collect::<String>());
+    let result =
+        spell(result.unwrap_or(&implicit), ('0'..'8').filter(|digit| all.contains(digit)).count());
+
+    let mut product = terms.remove(0);
+    while !terms.is_empty() {
+        let next = terms.remove(0);
+        product = product.times(graph, next, |letter| {
+            result.contains(letter) || terms.iter().any(|term| term.letters.contains(letter))
+        })?;
+    }
+    one(product.summed(graph, |letter| result.contains(letter))?.arranged(graph, &result))
+}
+
+/// Puts an operand of attention in the form `[batch, heads, length, size]`.
+fn split_heads(graph: &mut Graph, node: &Node, index: usize, attribute: &str) -> Result<Value> {
+    let x = node.input(index)?;
+    node.ignore(&[attribute]);
+    let Ok([batch, length, _]) = graph.dims_of_rank(x) else { return Ok(x) };
+    let heads = graph.reshape(x, &[batch, length, node.count(attribute)?.into(), (-1).into()])?;
+    graph.transpose(heads, &[0, 2, 1, 3])
+}
+
+fn attention(graph: &mut Graph, node: &Node) -> Result<Vec<Value>> {
+    if node.inputs.iter().skip(4).any(Option::is_some) {
+        return Err(unsupported!("cached keys and values are not supported"));
+    }
+    node.ignore(&["softmax_precision"]);
+    let queries = split_heads(graph, node, 0, "q_num_heads")?;
+    let [batch, heads, length, size] = graph.dims_of_rank(queries)?;
+    let mut shared = |index: usize| {
+        let x = split_heads(graph, node, index, "kv_num_heads")?;
+        let [batch, groups, length, size] = graph.dims_of_rank(x)?;
+        let x = graph.unsqueeze(x, &[2])?;
+        let x = graph.expand(x, &[heads.floor_div(groups), Dim::ONE, Dim::ONE])?;
+        graph.reshape(x, &[batch, heads.clone(), length, size])
+    };
+    let (keys, values) = (shared(1)?, shared(2)?);
+    let scale = node.float("scale", (size.bounds().1 as f32).sqrt().recip())?;
+    let queries = graph.affine(queries, scale, 0.0)?;
+    let mut scores = graph.batched_product(queries, keys, true)?;
+    if let cap @ f32::MIN_POSITIVE.. = node.float("softcap", 0.0)? {
+        let function = UnaryFunction::ScaledTanh;
+        scores = graph.unary(
+            dunnock_runtime::ops::Unary { function, alpha: cap, beta: cap.recip() },
+            scores,
+        )?;
+    }
+    let mut masks = Vec::from_iter(node.optional(3));
+    if node.flag("is_causal", false)? {
+        let (rows, columns) =
+            (graph.positions(&length, 1)?, graph.positions(&graph.dims(keys)[2], 0)?);
+        masks.push(graph.binary(BinaryFunction::LessOrEqual, columns, rows)?);
+    }
+    let mut hidden = None;
+    for mut mask in masks {
+        ensure!(
+            graph.shape(mask).last() == graph.shape(scores).last(),
+            "its mask is shorter than its keys"
+        );
+        if graph.data_type(mask) == DataType::Bool {
+            let (open, shut) = (graph.scalar(0.0), graph.scalar(f32::NEG_INFINITY));
+            mask = graph.select(mask, open, shut)?;
+        }
+        hidden = Some(hidden.map_or(Ok(mask), |other| graph.add(other, mask))?);
+    }
+    scores = hidden.map_or(Ok(scores), |mask| graph.add(scores, mask))?;
+    let weights = graph.softmax(scores, -1, false)?;
+    let mut mixed = graph.batched_product(weights, values, false)?;
+    if let Some(mask) = hidden.filter(|_| node.optional(3).is_some()) {
+        // A query that may see no key gives zeros.
+        let widest = graph.reduce(Reduction::Max, mask, &[-1], true)?;
+        let (is_blind, zero) = (
+            graph.with_scalar(BinaryFunction::Equal, widest, f32::NEG_INFINITY)?,
+            graph.scalar(0.0),
+        );
+        mixed = graph.select(is_blind, zero, mixed)?;
+    }
+    if graph.rank(node.input(0)?) == 4 {
+        return Ok(vec![mixed]);
+    }
+    let by_position = graph.transpose(mixed, &[0, 2, 1, 3])?;
+    one(graph.reshape(by_position, &[batch, length, (-1).into()]))
+}

@@ -1,0 +1,252 @@
+//! The ONNX importer.
+
+mod constant;
+mod control;
+mod elementwise;
+mod index;
+mod linear;
+mod movement;
+mod node;
+mod proto;
+mod quantized;
+mod recurrent;
+mod resize;
+mod spatial;
+mod statistics;
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use dunnock_runtime::DataType;
+use prost::Message;
+use prost::bytes::Bytes;
+
+use super::{Declared, Missing, Request, metadata};
+use crate::Result;
+use crate::graph::{Graph, Value};
+use node::Node;
+
+/// The operator sets whose meanings are known. Later ones have so far only added to them.
+const OLDEST_OPSET: i64 = 7;
+/// How deeply branches and functions may nest.
+const MAX_DEPTH: usize = 32;
+
+/// Builds an operator's outputs. The graph is apart from the node so that both can be borrowed.
+type Builder = fn(&mut Graph, &Node) -> Result<Vec<Value>>;
+
+/// Every operator but those that hold other nodes.
+fn builders() -> impl Iterator<Item = (&'static str, Builder)> {
+    let tables = [
+        elementwise::OPERATORS,
+        index::OPERATORS,
+        linear::OPERATORS,
+        movement::OPERATORS,
+        quantized::OPERATORS,
+        recurrent::OPERATORS,
+        resize::OPERATORS,
+        spatial::OPERATORS,
+        statistics::OPERATORS,
+    ];
+    tables.into_iter().flatten().copied().chain(elementwise::simple_operators())
+}
+
+/// The names of the operators that can be imported.
+pub fn operators() -> Vec<&'static str> {
+    builders().map(|(name, _)| name).chain(["If"]).collect()
+}
+
+/// What all of a model's nodes share.
+struct Importer<'a> {
+    request: &'a Request,
+    /// Where external data is.
+    folder: &'a Path,
+    opset: i64,
+    builders: HashMap<&'static str, Builder>,
+    functions: HashMap<[&'a str; 3], &'a proto::Function>,
+}
+
+/// The values that nodes can name.
+#[derive(Default)]
+struct Scope<'a> {
+    values: HashMap<&'a str, Value>,
+    outer: Option<&'a Scope<'a>>,
+    /// Inside a function, the attributes of its call.
+    arguments: Vec<&'a proto::Attribute>,
+    depth: usize,
+}
+
+impl Scope<'_> {
+    fn get(&self, name: &str) -> Result<Value> {
+        let mut scopes = std::iter::successors(Some(self), |scope| scope.outer);
+        scopes
+            .find_map(|scope| scope.values.get(name).copied())
+            .ok_or_else(|| invalid!("nothing computes '{name}'"))
+    }
+}
+
+/// Imports the model whose file, in `folder`, has these bytes.
+pub fn import(bytes: Bytes, folder: &Path, request: &Request) -> Result<Graph> {
+    let model = proto::Model::decode(bytes)
+        .map_err(|error| invalid!("it is damaged, cut short or not ONNX: {error}"))?;
+    let source =
+        model.graph.as_ref().ok_or_else(|| invalid!("it is not an ONNX model: it has no graph"))?;
+    let opset = model
+        .opsets
+        .iter()
+        .find(|opset| is_standard(&opset.domain))
+        .map_or(OLDEST_OPSET, |opset| opset.version);
+    let functions =
+        model.functions.iter().map(|f| ([&*f.domain, &f.name, &f.overload], f)).collect();
+    let importer = Importer { request, folder, opset, builders: builders().collect(), functions };
+
+    let (mut graph, mut scope) = (Graph::default(), Scope::default());
+    importer.add_constants(&mut graph, source, &mut scope)?;
+    for input in &source.inputs {
+        if !scope.values.contains_key(&*input.name) {
+            let value = add_input(&mut graph, input, request)
+                .map_err(|error| error.within(format!("input '{}'", input.name)))?;
+            scope.values.insert(&input.name, value);
+        }
+    }
+    let own_outputs = || source.outputs.iter().map(|output| &*output.name).collect();
+    let outputs: Vec<&str> = if request.outputs.is_empty() {
+        own_outputs()
+    } else {
+        request.outputs.iter().map(|name| &**name).collect()
+    };
+    let nodes = control::needed(&source.nodes, &outputs);
+
+    let mut missing = Missing::default();
+    importer.find_missing(
+        nodes.iter().copied().chain(model.functions.iter().flat_map(|f| &f.nodes)),
+        &mut missing,
+    );
+    missing.check()?;
+    importer.add_nodes(&mut graph, nodes, &mut scope)?;
+    for name in outputs {
+        let declared =
+            source.outputs.iter().find(|output| output.name == name).and_then(tensor_type);
+        let mut value = scope.get(name)?;
+        if let Some(declared) = declared.filter(|declared| declared.element_type != 0) {
+            let data_type = constant::port_type(declared.element_type)
+                .map_err(|error| error.within(format!("output '{name}'")))?;
+            value = graph.cast(value, data_type)?;
+        }
+        graph.add_output(name, value);
+    }
+    metadata::apply(&mut graph, model.metadata.iter().map(|entry| (&*entry.key, &*entry.value)))?;
+    Ok(graph)
+}
+
+fn is_standard(domain: &str) -> bool {
+    matches!(domain, "" | "ai.onnx")
+}
+
+fn tensor_type(port: &proto::ValueInfo) -> Option<&proto::TensorType> {
+    port.value_type.as_ref()?.tensor.as_ref()
+}
+
+fn add_input(graph: &mut Graph, input: &proto::ValueInfo, request: &Request) -> Result<Value> {
+    let tensor = tensor_type(input).ok_or_else(|| unsupported!("it is not a tensor"))?;
+    let declare =
+        |dim: &proto::Dimension| match dim.value.and_then(|size| usize::try_from(size).ok()) {
+            Some(size) => Declared::Fixed(size),
+            None => Declared::Open(dim.name.replace('?', "")),
+        };
+    let declared: Option<Vec<_>> =
+        tensor.shape.as_ref().map(|shape| shape.dims.iter().map(declare).collect());
+    let data_type = constant::port_type(tensor.element_type)?;
+    let value = request.add_input(graph, &input.name, data_type, declared.as_deref())?;
+    if data_type == DataType::F16 { graph.cast(value, DataType::F32) } else { Ok(value) }
+}
+
+impl<'a> Importer<'a> {
+    fn function(&self, node: &proto::Node) -> Option<&'a proto::Function> {
+        self.functions.get(&[&*node.domain, &node.operator, &node.overload]).copied()
+    }
+
+    fn builder(&self, node: &proto::Node) -> Option<Builder> {
+        let is_known = is_standard(&node.domain)
+            || node.domain == "com.microsoft" && quantized::is_contributed(&node.operator);
+        self.builders.get(&*node.operator).copied().filter(|_| is_known)
+    }
+
+    fn find_missing(&self, nodes: impl Iterator<Item = &'a proto::Node>, missing: &mut Missing) {
+        let mut pending: Vec<_> = nodes.collect();
+        pending.reverse();
+        while let Some(node) = pending.pop() {
+            if node.operator != "If"
+                && self.builder(node).is_none()
+                && self.function(node).is_none()
+            {
+                let prefix = if is_standard(&node.domain) {
+                    String::new()
+                } else {
+                    format!("{}.", node.domain)
+                };
+                missing.add(&(prefix + &node.operator), node.label());
+            }
+            pending.extend(node.subgraphs().flat_map(|graph| &graph.nodes));
+        }
+    }
+
+    fn add_constants<'s>(
+        &self,
+        graph: &mut Graph,
+        source: &'s proto::Graph,
+        scope: &mut Scope<'s>,
+    ) -> Result<()> {
+        ensure!(source.sparse_initializers.is_empty(), "sparse weights are not supported");
+        for tensor in &source.initializers {
+            graph.scope.clone_from(&tensor.name);
+            let decoded = constant::decode(tensor, self.folder)
+                .map_err(|error| error.within(format!("tensor '{}'", tensor.name)))?;
+            scope.values.insert(&tensor.name, graph.add_constant(decoded));
+        }
+        Ok(())
+    }
+
+    fn add_nodes<'s>(
+        &self,
+        graph: &mut Graph,
+        nodes: impl IntoIterator<Item = &'s proto::Node>,
+        scope: &mut Scope<'s>,
+    ) -> Result<()> {
+        if scope.depth > MAX_DEPTH {
+            return Err(unsupported!(
+                "branches and functions nest over the limit of {MAX_DEPTH} deep"
+            ));
+        }
+        for source in nodes {
+            let outputs = self.add_node(graph, source, scope);
+            let outputs = outputs.map_err(|error| {
+                error.within(format!("node '{}' ({})", source.label(), source.operator))
+            })?;
+            scope.values.extend(source.outputs.iter().map(|name| &**name).zip(outputs));
+        }
+        Ok(())
+    }
+
+    fn add_node(
+        &self,
+        graph: &mut Graph,
+        source: &proto::Node,
+        scope: &Scope,
+    ) -> Result<Vec<Value>> {
+        graph.enter(source.label())?;
+        let node = Node::new(source, scope, self)?;
+        let outputs = match (self.function(source), self.builder(source)) {
+            (Some(function), _) => self.call(graph, function, &node, scope)?,
+            _ if self.opset < OLDEST_OPSET && !node.is_unchanged_since_first_opsets() => {
+                return Err(unsupported!(
+                    "operator set {} is older than {OLDEST_OPSET}: upgrade the model with onnx.version_converter",
+                    self.opset
+                ));
+            }
+            (_, Some(builder)) => builder(graph, &node)?,
+            _ => self.branch(graph, &node, scope)?,
+        };
+        node.check_all_was_read(outputs.len())?;
+        Ok(outputs)
+    }
+}

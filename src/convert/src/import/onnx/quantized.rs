@@ -1,0 +1,190 @@
+//! Quantised operators. Each becomes its float form between a dequantisation and a quantisation,
+//! which a later pass turns into integer layers.
+
+use dunnock_runtime::DataType;
+use dunnock_runtime::ops::{BinaryFunction, Reduction, Unary, UnaryFunction};
+
+use super::node::one;
+use super::{Builder, Node, constant, linear, spatial};
+use crate::Result;
+use crate::graph::{Graph, Value};
+
+pub const OPERATORS: &[(&str, Builder)] = &[
+    ("ConvInteger", |graph, node| {
+        let operands = [centred(graph, node, 0, 1)?, centred(graph, node, 1, 0)?];
+        let sums = spatial::conv(graph, node, operands, None)?;
+        to_integers(graph, sums)
+    }),
+    ("DequantizeLinear", |graph, node| {
+        ensure!(
+            constant::inner_type(node.int("output_dtype", 1)?.max(1))? == DataType::F32,
+            "its output is not a float"
+        );
+        one(real(graph, node, 0, grid_axis(node)?))
+    }),
+    ("DynamicQuantizeLinear", quantize_dynamically),
+    ("MatMulInteger", |graph, node| {
+        let (a, b) = (centred(graph, node, 0, -2)?, centred(graph, node, 1, -1)?);
+        let sums = graph.matmul(a, b)?;
+        to_integers(graph, sums)
+    }),
+    ("QGemm", |graph, node| {
+        let operands = [
+            real(graph, node, 0, 0)?,
+            real(graph, node, 3, i64::from(!node.flag("transB", false)?))?,
+        ];
+        let bias = bias(graph, node, 6)?
+            .map(|bias| graph.affine(bias, node.float("alpha", 1.0)?, 0.0))
+            .transpose()?;
+        let product = linear::gemm(graph, node, operands, bias)?;
+        if node.optional(7).is_some() {
+            requantize(graph, node, product, 7)
+        } else {
+            Ok(vec![product])
+        }
+    }),
+    ("QLinearAdd", |graph, node| binary(graph, node, BinaryFunction::Add)),
+    ("QLinearAveragePool", |graph, node| {
+        unary(graph, node, |graph, x| spatial::average_pool(graph, node, x))
+    }),
+    ("QLinearConcat", |graph, node| {
+        let parts = (2..node.inputs.len())
+            .step_by(3)
+            .map(|first| real(graph, node, first, 0))
+            .collect::<Result<Vec<_>>>()?;
+        let joined = graph.concat(&parts, node.int("axis", 0)?)?;
+        requantize(graph, node, joined, 0)
+    }),
+    ("QLinearConv", |graph, node| {
+        let (operands, bias) =
+            ([real(graph, node, 0, 1)?, real(graph, node, 3, 0)?], bias(graph, node, 8)?);
+        let sums = spatial::conv(graph, node, operands, bias)?;
+        requantize(graph, node, sums, 6)
+    }),
+    ("QLinearGlobalAveragePool", |graph, node| {
+        unary(graph, node, |graph, x| spatial::global_pool(graph, Reduction::Mean, x))
+    }),
+    ("QLinearLeakyRelu", |graph, node| {
+        let function = Unary {
+            function: UnaryFunction::LeakyRelu,
+            alpha: node.float("alpha", 0.01)?,
+            beta: 0.0,
+        };
+        unary(graph, node, |graph, x| graph.unary(function, x))
+    }),
+    ("QLinearMatMul", |graph, node| {
+        let (a, b) = (real(graph, node, 0, -2)?, real(graph, node, 3, -1)?);
+        let product = graph.matmul(a, b)?;
+        requantize(graph, node, product, 6)
+    }),
+    ("QLinearMul", |graph, node| binary(graph, node, BinaryFunction::Mul)),
+    ("QLinearSigmoid", |graph, node| {
+        unary(graph, node, |graph, x| graph.map(UnaryFunction::Sigmoid, x))
+    }),
+    ("QLinearSoftmax", |graph, node| {
+        let (axis, opset) = (node.int("axis", -1)?, node.int("opset", 13)?);
+        unary(graph, node, |graph, x| {
+            ensure!(
+                opset >= 13 || graph.axis(x, axis)? + 1 == graph.rank(x),
+                "a softmax over several axes is not supported"
+            );
+            graph.softmax(x, axis, false)
+        })
+    }),
+    ("QuantizeLinear", |graph, node| {
+        node.ignore(&["saturate", "precision"]);
+        let declared = node
+            .optional_int("output_dtype")?
+            .filter(|&code| code != 0)
+            .map(constant::inner_type)
+            .transpose()?;
+        let data_type =
+            node.optional(2).map(|zero| graph.data_type(zero)).or(declared).unwrap_or(DataType::U8);
+        let x = graph.cast(node.input(0)?, DataType::F32)?;
+        one(graph.quantize(x, node.input(1)?, node.optional(2), grid_axis(node)?, data_type))
+    }),
+];
+
+/// Whether ONNX Runtime's quantiser writes this operator, in its own domain.
+pub fn is_contributed(operator: &str) -> bool {
+    OPERATORS.iter().any(|(name, _)| *name == operator)
+}
+
+fn grid_axis(node: &Node) -> Result<i64> {
+    if node.int("block_size", 0)? != 0 {
+        return Err(unsupported!("quantisation by blocks is not supported"));
+    }
+    node.int("axis", 1)
+}
+
+/// The real values of the input at `first`, whose scale and zero point follow it.
+fn real(graph: &mut Graph, node: &Node, first: usize, axis: i64) -> Result<Value> {
+    graph.dequantize(node.input(first)?, node.input(first + 1)?, node.optional(first + 2), axis)
+}
+
+/// Quantises with the scale at `scale` and the zero point after it.
+fn requantize(graph: &mut Graph, node: &Node, x: Value, scale: usize) -> Result<Vec<Value>> {
+    let zero = node.optional(scale + 1);
+    let data_type = graph.data_type(zero.map_or_else(|| node.input(0), Ok)?);
+    one(graph.quantize(x, node.input(scale)?, zero, 1, data_type))
+}
+
+/// An integer bias, whose scale is that of the input times that of the weights.
+fn bias(graph: &mut Graph, node: &Node, index: usize) -> Result<Option<Value>> {
+    let Some(bias) = node.optional(index) else { return Ok(None) };
+    let scale = graph.mul(node.input(1)?, node.input(4)?)?;
+    graph.dequantize(bias, scale, None, -1).map(Some)
+}
+
+fn unary(
+    graph: &mut Graph,
+    node: &Node,
+    function: impl FnOnce(&mut Graph, Value) -> Result<Value>,
+) -> Result<Vec<Value>> {
+    if node.flag("channels_last", false)? {
+        return Err(unsupported!("channels last is not supported"));
+    }
+    let x = real(graph, node, 0, 0)?;
+    let result = function(graph, x)?;
+    requantize(graph, node, result, 3)
+}
+
+fn binary(graph: &mut Graph, node: &Node, function: BinaryFunction) -> Result<Vec<Value>> {
+    let (a, b) = (real(graph, node, 0, 0)?, real(graph, node, 3, 0)?);
+    let result = graph.binary(function, a, b)?;
+    requantize(graph, node, result, 6)
+}
+
+/// An operand of an integer product as floats, less its zero point.
+fn centred(graph: &mut Graph, node: &Node, index: usize, axis: i64) -> Result<Value> {
+    let x = graph.cast(node.input(index)?, DataType::F32)?;
+    let Some(zero) = node.optional(index + 2) else { return Ok(x) };
+    let zero = graph.cast(zero, DataType::F32)?;
+    let zero = if graph.rank(zero) == 1 && graph.elements(zero) != 1 {
+        graph.along(zero, x, axis)?
+    } else {
+        zero
+    };
+    graph.sub(x, zero)
+}
+
+fn to_integers(graph: &mut Graph, sums: Value) -> Result<Vec<Value>> {
+    let rounded = graph.map(UnaryFunction::Round, sums)?;
+    one(graph.cast(rounded, DataType::I32))
+}
+
+fn quantize_dynamically(graph: &mut Graph, node: &Node) -> Result<Vec<Value>> {
+    let x = node.input(0)?;
+    let axes: Vec<_> = (0..graph.rank(x) as i64).collect();
+    let (low, high) = (
+        graph.reduce(Reduction::Min, x, &axes, false)?,
+        graph.reduce(Reduction::Max, x, &axes, false)?,
+    );
+    let (low, high) =
+        (graph.clamp(low, f32::NEG_INFINITY, 0.0)?, graph.clamp(high, 0.0, f32::INFINITY)?);
+    let (span, depth) = (graph.sub(high, low)?, graph.map(UnaryFunction::Neg, low)?);
+    let scale = graph.with_scalar(BinaryFunction::Div, span, 255.0)?;
+    let scale = graph.clamp(scale, f32::MIN_POSITIVE, f32::INFINITY)?;
+    let zero = graph.quantize(depth, scale, None, 0, DataType::U8)?;
+    Ok(vec![graph.quantize(x, scale, Some(zero), 0, DataType::U8)?, scale, zero])
+}

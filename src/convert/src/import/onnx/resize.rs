@@ -1,0 +1,192 @@
+//! Resampling.
+
+use dunnock_runtime::DataType;
+use dunnock_runtime::ops::{Border, Coordinates, GridSample, Interpolation, Resize, Rounding};
+
+use super::node::one;
+use super::{Builder, Node};
+use crate::Result;
+use crate::build::{Fraction, resolve_axes};
+use crate::dim::Dim;
+use crate::graph::{Graph, Value};
+
+pub const OPERATORS: &[(&str, Builder)] =
+    &[("GridSample", grid_sample), ("Resize", resize), ("Upsample", resize)];
+
+const INTERPOLATIONS: [(&str, Interpolation); 5] = [
+    ("nearest", Interpolation::Nearest),
+    ("linear", Interpolation::Linear),
+    ("bilinear", Interpolation::Linear),
+    ("cubic", Interpolation::Cubic),
+    ("bicubic", Interpolation::Cubic),
+];
+
+/// What happens to one axis.
+#[derive(Clone)]
+struct Stretch {
+    size: Dim,
+    /// Zero where it follows from the sizes.
+    scale: f32,
+    region: [f32; 2],
+}
+
+fn parameters(node: &Node) -> Result<Resize> {
+    use {Coordinates::*, Rounding::*};
+    let interpolation = node.choice("mode", &INTERPOLATIONS)?;
+    if node.opset < 11 {
+        return Ok(Resize { rounding: Floor, ..Resize::new(interpolation, Asymmetric) });
+    }
+    let coordinates = [
+        ("half_pixel", HalfPixel),
+        ("half_pixel_symmetric", HalfPixelSymmetric),
+        ("pytorch_half_pixel", PytorchHalfPixel),
+        ("align_corners", AlignCorners),
+        ("asymmetric", Asymmetric),
+        ("tf_half_pixel_for_nn", HalfPixelUnshifted),
+        ("tf_crop_and_resize", Region),
+    ];
+    let roundings = [
+        ("round_prefer_floor", HalfDown),
+        ("round_prefer_ceil", HalfUp),
+        ("floor", Floor),
+        ("ceil", Ceil),
+    ];
+    Ok(Resize {
+        rounding: node.choice("nearest_mode", &roundings)?,
+        cubic_coefficient: node.float("cubic_coeff_a", -0.75)?,
+        exclude_outside: node.flag("exclude_outside", false)?,
+        antialias: node.flag("antialias", false)?,
+        outside: node.float("extrapolation_value", 0.0)?,
+        ..Resize::new(interpolation, node.choice("coordinate_transformation_mode", &coordinates)?)
+    })
+}
+
+/// What happens to each axis of the input.
+fn stretches(graph: &Graph, node: &Node, has_region: bool) -> Result<Vec<Stretch>> {
+    let shape = graph.shape(node.input(0)?);
+    let given = |index: usize| node.optional(index).filter(|&value| graph.elements(value) != 0);
+    let axes = resolve_axes(
+        &node.ints("axes")?.unwrap_or_else(|| (0..shape.len() as i64).collect()),
+        shape.len(),
+    )?;
+    let policies = [
+        ("stretch", None),
+        ("not_larger", Some(f64::min as fn(f64, f64) -> f64)),
+        ("not_smaller", Some(f64::max)),
+    ];
+    let policy = node.choice("keep_aspect_ratio_policy", &policies)?;
+
+    let targets: Vec<(Dim, f32)> = if given(3).is_some() {
+        let sizes = node.sizes(graph, 3, "sizes")?;
+        let ratio = |(&axis, size): (&usize, &Dim)| {
+            Some(size.as_usize()? as f64 / shape[axis].as_usize()? as f64)
+        };
+        match policy.map(|pick| {
+            axes.iter()
+                .zip(&sizes)
+                .map(ratio)
+                .collect::<Option<Vec<_>>>()
+                .and_then(|all| all.into_iter().reduce(pick))
+        }) {
+            None => sizes.into_iter().map(|size| (size, 0.0)).collect(),
+            Some(Some(scale)) => axes
+                .iter()
+                .map(|&axis| {
+                    (((scale * shape[axis].bounds().1 as f64).round() as i64).into(), scale as f32)
+                })
+                .collect(),
+            Some(None) => return Err(unsupported!("keeping the aspect ratio needs fixed sizes")),
+        }
+    } else {
+        let input = || {
+            node.require(graph, node.input(if node.opset < 11 { 1 } else { 2 })?, "scales")?
+                .to_f32s()
+        };
+        let scales = node.floats("scales")?.map_or_else(input, Ok)?;
+        ensure!(scales.iter().all(|&scale| scale > 0.0), "its scales are not all positive");
+        let scaled = |(&axis, scale): (&usize, f32)| match shape[axis].as_usize() {
+            Some(size) => Some((((size as f32 * scale) as i64).into(), scale)),
+            None => Some((Fraction::nearest(scale)?.times(&shape[axis]).floor(), scale)),
+        };
+        axes.iter()
+            .zip(scales)
+            .map(scaled)
+            .collect::<Option<_>>()
+            .ok_or_else(|| unsupported!("its scales are not simple fractions"))?
+    };
+    let region = given(1)
+        .filter(|_| has_region)
+        .map(|region| node.require(graph, region, "region")?.to_f32s())
+        .transpose()?;
+    ensure!(
+        targets.len() == axes.len()
+            && region.as_ref().is_none_or(|region| region.len() == 2 * axes.len()),
+        "its sizes do not suit its axes"
+    );
+
+    let mut stretches: Vec<_> = shape
+        .iter()
+        .map(|size| Stretch { size: size.clone(), scale: 0.0, region: [0.0, 1.0] })
+        .collect();
+    for (index, (size, scale)) in targets.into_iter().enumerate() {
+        let region = region
+            .as_ref()
+            .map_or([0.0, 1.0], |region| [region[index], region[axes.len() + index]]);
+        stretches[axes[index]] = Stretch { size, scale, region };
+    }
+    Ok(stretches)
+}
+
+fn resize(graph: &mut Graph, node: &Node) -> Result<Vec<Value>> {
+    let (x, resize) = (node.input(0)?, parameters(node)?);
+    let stretches = stretches(graph, node, resize.coordinates == Coordinates::Region)?;
+    let is_kept = |axis: usize| {
+        let Stretch { size, scale, region } = &stretches[axis];
+        *size == graph.shape(x)[axis] && [0.0, 1.0].contains(scale) && *region == [0.0, 1.0]
+    };
+    let image = |graph: &mut Graph, x: Value, [down, across]: [&Stretch; 2]| {
+        let resize = Resize {
+            scales: [down.scale, across.scale],
+            region: [down.region, across.region],
+            ..resize
+        };
+        graph.resize(x, resize, [down.size.clone(), across.size.clone()])
+    };
+
+    let same = Stretch { size: Dim::ONE, scale: 0.0, region: [0.0, 1.0] };
+    one(match &stretches[..] {
+        [_, _, down, across] if is_kept(1) && is_kept(0) => {
+            graph.with_channels_last(x, |graph, x| image(graph, x, [down, across]))
+        }
+        [_, down, across, _] if is_kept(0) && is_kept(3) => image(graph, x, [down, across]),
+        [_, _, across] if is_kept(0) && is_kept(1) => {
+            graph.with_channels_last(x, |graph, x| image(graph, x, [&same, across]))
+        }
+        _ => Err(unsupported!("only the spatial axes of a 1-D or 2-D image can be resized")),
+    })
+}
+
+fn grid_sample(graph: &mut Graph, node: &Node) -> Result<Vec<Value>> {
+    let op = GridSample {
+        interpolation: node
+            .choice("mode", &INTERPOLATIONS[1..])
+            .or_else(|_| node.choice("mode", &INTERPOLATIONS))?,
+        border: node.choice(
+            "padding_mode",
+            &[("zeros", Border::Zeros), ("border", Border::Edge), ("reflection", Border::Reflect)],
+        )?,
+        align_corners: node.flag("align_corners", false)?,
+    };
+    let [x, grid] = node.operands()?;
+    let [images, height, width, _] = graph.dims_of_rank(grid)?;
+    one(graph.with_channels_last(x, |graph, x| {
+        let channels = graph.shape(x)[3].clone();
+        graph.layer(
+            op,
+            &[x, grid],
+            Vec::new(),
+            DataType::F32,
+            vec![images, height, width, channels],
+        )
+    }))
+}

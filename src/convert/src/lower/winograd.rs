@@ -1,0 +1,76 @@
+//! Choosing the layers whose weights are stored in a Winograd layout.
+//!
+//! Winograd trades multiplications for larger weights, which a board must fetch from DRAM on every
+//! run. The steps that save most for each added byte are taken first, until the weights have doubled.
+
+use std::collections::HashMap;
+
+use dunnock_kernels::{Convolution, Layout};
+use dunnock_runtime::DataType;
+
+use super::pack::convolution;
+use crate::graph::Graph;
+
+/// The multiplications that a core does while one weight arrives from DRAM.
+const COST_OF_WEIGHT: f64 = 6.0;
+/// The multiplications that transforming one input or output value is worth.
+const COST_OF_TRANSFORM: f64 = 7.0;
+/// How much larger the weights may become. A little under two leaves room for padding and tables.
+const GROWTH: f64 = 1.99;
+
+/// The layouts other than `Direct`, by the position of the node.
+pub type Layouts = HashMap<usize, Layout>;
+
+/// A change of one layer's layout.
+struct Upgrade {
+    position: usize,
+    from: Layout,
+    to: Layout,
+    saved: f64,
+    added: f64,
+}
+
+pub fn choose(graph: &Graph) -> Layouts {
+    let (mut upgrades, mut weights) = (Vec::new(), 0.0);
+    for (position, node) in graph.nodes.iter().enumerate() {
+        let Some(layer) = convolution(graph, node) else { continue };
+        weights += layer.packed_len().unwrap_or(0) as f64;
+        let [_, height, width, _] = graph.shape(node.outputs[0]) else { continue };
+        let size = [height, width].map(|dim| dim.bounds().1 as usize);
+        let price = |layout| Some((layout, price(Convolution { layout, ..layer }, size)?));
+        // The larger transform loses too many of f16's bits.
+        let is_f32 = graph.data_type(node.outputs[0]) == DataType::F32;
+        let larger = [Some(Layout::Winograd2), is_f32.then_some(Layout::Winograd4)];
+        let Some(mut best) = price(Layout::Direct) else { continue };
+        for next in larger.into_iter().flatten().filter_map(price) {
+            let ((from, (cost, length)), (to, (next_cost, next_length))) = (best, next);
+            if next_cost < 0.95 * cost {
+                let (saved, added) = (cost - next_cost, next_length - length);
+                upgrades.push(Upgrade { position, from, to, saved, added });
+                best = next;
+            }
+        }
+    }
+    upgrades.sort_by(|a, b| (b.saved / b.added).total_cmp(&(a.saved / a.added)));
+    let (mut layouts, mut room) = (Layouts::new(), (GROWTH - 1.0) * weights);
+    // A layer's second step may rank before its first, and is then taken in the second round.
+    for upgrade in upgrades.iter().chain(&upgrades) {
+        let current = layouts.get(&upgrade.position).copied().unwrap_or(Layout::Direct);
+        if current == upgrade.from && upgrade.added <= room {
+            room -= upgrade.added;
+            layouts.insert(upgrade.position, upgrade.to);
+        }
+    }
+    layouts
+}
+
+/// The cost of a layer in multiplications, and its packed length, if it can have its layout.
+fn price(layer: Convolution, [height, width]: [usize; 2]) -> Option<(f64, f64)> {
+    let length = layer.packed_len()? as f64;
+    let products = layer.multiplications(height, width) as f64;
+    let transformed = match layer.layout {
+        Layout::Direct => 0.0,
+        _ => products / layer.inputs as f64 + products / layer.outputs as f64,
+    };
+    Some((products + COST_OF_WEIGHT * length + COST_OF_TRANSFORM * transformed, length))
+}

@@ -1,0 +1,173 @@
+//! Folding multiplications and additions by constants, batch norm among them, into a neighbouring
+//! convolution, or else into one layer.
+
+use dunnock_kernels::Activation;
+use dunnock_runtime::DataType;
+use dunnock_runtime::ops::{Binary, BinaryFunction, Conv, Op, ScaleShift};
+
+use crate::graph::{Graph, Node, Value};
+use crate::{Result, Tensor};
+
+/// Narrower tensors would leave a `ScaleShift`'s vectors mostly empty.
+const MIN_CHANNELS: usize = 4;
+
+/// `x * scale + shift`, with a scale and a shift for each channel.
+struct Affine {
+    x: Value,
+    scale: Vec<f32>,
+    shift: Vec<f32>,
+}
+
+pub fn fold(graph: &mut Graph) -> Result<()> {
+    graph.replace(|graph, node| {
+        if let Op::Conv(conv) = node.op {
+            return into_next(graph, node, conv);
+        }
+        let Some(mut affine) = as_affine(graph, node) else { return Ok(None) };
+        match graph.private_producer(affine.x).cloned() {
+            Some(before @ Node { op: Op::Conv(conv), .. }) => {
+                return into_previous(graph, &before, conv, &affine).map(Some);
+            }
+            // Rounding a reciprocal could move a whole quotient below a floor.
+            _ if matches!(node.op, Op::Binary(Binary { function: BinaryFunction::Div, .. })) => {
+                return Ok(None);
+            }
+            Some(before)
+                if let Some(first) = as_affine(graph, &before)
+                    .filter(|_| matches!(before.op, Op::ScaleShift(_))) =>
+            {
+                for (channel, (scale, shift)) in
+                    affine.scale.iter_mut().zip(&mut affine.shift).enumerate()
+                {
+                    (*scale, *shift) =
+                        (first.scale[channel] * *scale, first.shift[channel] * *scale + *shift);
+                }
+                affine.x = first.x;
+            }
+            _ if affine.scale.len() < MIN_CHANNELS => return Ok(None),
+            _ => {}
+        }
+        let [scale, shift] =
+            [affine.scale, affine.shift].map(|values| graph.add_constant(Tensor::vector(&values)));
+        graph
+            .same_shape(ScaleShift { activation: Activation::None }, &[affine.x, scale, shift])
+            .map(Some)
+    })
+}
+
+/// A finite constant as one value for each of the output's channels, if that is how it broadcasts.
+fn per_channel(graph: &Graph, value: Value, channels: usize) -> Option<Vec<f32>> {
+    let tensor = graph.constant(value)?;
+    let values = match tensor.len() {
+        1 => tensor.elements::<f32>().ok()?.repeat(channels),
+        length if length == channels && tensor.shape().last() == Some(&channels) => {
+            tensor.to_f32s().ok()?
+        }
+        _ => return None,
+    };
+    values.iter().all(|value| value.is_finite()).then_some(values)
+}
+
+fn as_affine(graph: &Graph, node: &Node) -> Option<Affine> {
+    let (a, b, output) = (node.input(0)?, node.input(1)?, node.outputs[0]);
+    let channels = graph
+        .shape(output)
+        .last()?
+        .as_usize()
+        .filter(|&channels| channels <= 1 << 16 && graph.data_type(output) == DataType::F32)?;
+    let function = match node.op {
+        Op::ScaleShift(_) => {
+            return Some(Affine {
+                x: a,
+                scale: per_channel(graph, b, channels)?,
+                shift: per_channel(graph, node.input(2)?, channels)?,
+            });
+        }
+        Op::Binary(binary) => binary.function,
+        _ => return None,
+    };
+    let (x, constant) = if graph.constant(b).is_some() { (a, b) } else { (b, a) };
+    let term: fn(f32) -> (f32, f32) = match function {
+        BinaryFunction::Add => |value| (1.0, value),
+        BinaryFunction::Mul => |value| (value, 0.0),
+        BinaryFunction::Sub if x == a => |value| (1.0, -value),
+        BinaryFunction::Sub => |value| (-1.0, value),
+        BinaryFunction::Div if x == a => |value| (value.recip(), 0.0),
+        _ => return None,
+    };
+    let (scale, shift): (Vec<_>, _) =
+        per_channel(graph, constant, channels)?.into_iter().map(term).unzip();
+    (graph.shape(x) == graph.shape(output) && scale.iter().all(|scale| scale.is_finite()))
+        .then_some(Affine { x, scale, shift })
+}
+
+/// Changes a convolution's weights and bias. `change` gets a weight, the bias of its output, and
+/// its input and output channels.
+fn reweigh(
+    graph: &mut Graph,
+    node: &Node,
+    conv: Conv,
+    x: Option<Value>,
+    mut change: impl FnMut(&mut [f32], &mut f32, [usize; 2]),
+    mut finish: impl FnMut(usize, &mut f32),
+) -> Result<Value> {
+    let known = |index: usize| node.input(index).and_then(|value| graph.constant(value));
+    let tensor = known(1).ok_or_else(|| invalid!("its weights are not constants"))?;
+    let (shape, groups, mut weights) =
+        (tensor.shape().to_vec(), conv.groups as usize, tensor.to_f32s()?);
+    let outputs = if conv.transposed { shape[1] * groups } else { shape[0] };
+    let mut bias = known(2).map_or(Ok(vec![0.0; outputs]), Tensor::to_f32s)?;
+    for (index, filter) in weights.chunks_exact_mut(conv.window.taps()).enumerate() {
+        let outer = index / shape[1];
+        let inner = outer / (shape[0] / groups) * shape[1] + index % shape[1];
+        let [input, output] = if conv.transposed { [outer, inner] } else { [inner, outer] };
+        change(filter, &mut bias[output], [input, output]);
+    }
+    bias.iter_mut().enumerate().for_each(|(output, bias)| finish(output, bias));
+    let [weights, bias] = [Tensor::new(&shape, &weights)?, Tensor::vector(&bias)]
+        .map(|tensor| Some(graph.add_constant(tensor)));
+    graph.revise(node, conv, &[x, weights, bias])
+}
+
+fn into_previous(
+    graph: &mut Graph,
+    node: &Node,
+    conv: Conv,
+    Affine { scale, shift, .. }: &Affine,
+) -> Result<Value> {
+    let change = |filter: &mut [f32], _: &mut f32, [_, output]: [usize; 2]| {
+        filter.iter_mut().for_each(|weight| *weight *= scale[output])
+    };
+    reweigh(graph, node, conv, node.input(0), change, |output, bias| {
+        *bias = *bias * scale[output] + shift[output]
+    })
+}
+
+/// Folds a convolution's input into it, unless the shift would then reach its padding.
+fn into_next(graph: &mut Graph, node: &Node, conv: Conv) -> Result<Option<Value>> {
+    let before = node
+        .input(0)
+        .and_then(|x| graph.private_producer(x))
+        .filter(|before| matches!(before.op, Op::ScaleShift(_)));
+    let Some(Affine { x, scale, shift }) = before.and_then(|before| as_affine(graph, before))
+    else {
+        return Ok(None);
+    };
+    let (from, to, window) = (graph.shape(x), graph.shape(node.outputs[0]), conv.window);
+    let stays_inside = |axis: usize| {
+        ((&to[1 + axis] - 1) * window.stride[axis]
+            + window.source(axis, 0, window.kernel[axis] as usize - 1)
+            + 1)
+        .is_at_most(&from[1 + axis])
+    };
+    let is_unpadded =
+        !conv.transposed && window.pad == [0; 2] && (to.len() != 4 || (0..2).all(stays_inside));
+    if !is_unpadded && shift.iter().any(|&shift| shift != 0.0) {
+        return Ok(None);
+    }
+    let change = |filter: &mut [f32], bias: &mut f32, [input, _]: [usize; 2]| {
+        *bias += filter.iter().sum::<f32>() * shift[input];
+        filter.iter_mut().for_each(|weight| *weight *= scale[input]);
+    };
+    reweigh(graph, node, conv, Some(x), change, |_, _| {}).map(Some)
+}

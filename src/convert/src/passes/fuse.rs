@@ -1,0 +1,71 @@
+//! Moving activations and residual additions into the layers before them.
+
+use dunnock_kernels::Activation;
+use dunnock_runtime::DataType;
+use dunnock_runtime::ops::{Binary, BinaryFunction, Conv, Op, ScaleShift};
+
+use crate::Result;
+use crate::graph::{Graph, Node, Source, Value};
+
+pub fn fuse(graph: &mut Graph) -> Result<()> {
+    graph.replace(|graph, node| match (node.op, node.input(0), node.input(1)) {
+        _ if graph.data_type(node.outputs[0]) != DataType::F32 => Ok(None),
+        (Op::Unary(unary), Some(x), _) => {
+            unary.as_activation().map_or(Ok(None), |activation| activate(graph, x, activation))
+        }
+        (Op::Binary(binary), Some(a), Some(b))
+            if matches!(binary.function, BinaryFunction::Add | BinaryFunction::Mul) =>
+        {
+            commutative(graph, node, binary, [a, b])
+        }
+        _ => Ok(None),
+    })
+}
+
+fn activate(graph: &mut Graph, x: Value, activation: Activation) -> Result<Option<Value>> {
+    let Some(before) = graph.private_producer(x).cloned() else { return Ok(None) };
+    let op: Op = match before.op {
+        Op::Conv(op @ Conv { activation: Activation::None, .. }) => {
+            Conv { activation, ..op }.into()
+        }
+        Op::Binary(op @ Binary { activation: Activation::None, .. }) => {
+            Binary { activation, ..op }.into()
+        }
+        Op::ScaleShift(ScaleShift { activation: Activation::None }) => {
+            ScaleShift { activation }.into()
+        }
+        _ => return Ok(None),
+    };
+    graph.revise(&before, op, &before.inputs).map(Some)
+}
+
+fn commutative(
+    graph: &mut Graph,
+    node: &Node,
+    binary: Binary,
+    mut operands: [Value; 2],
+) -> Result<Option<Value>> {
+    // Only the first operand can be overwritten or chained, so that should be the whole and newer one.
+    let is_whole = |operand: Value| graph.shape(operand) == graph.shape(node.outputs[0]);
+    let age = |operand: Value| {
+        if let Source::Node(position) = graph[operand].source { Some(position) } else { None }
+    };
+    operands.sort_by_key(|&operand| std::cmp::Reverse((is_whole(operand), age(operand))));
+    let is_residual = binary.function == BinaryFunction::Add && operands.into_iter().all(is_whole);
+    for [sum, addend] in [operands, [operands[1], operands[0]]].into_iter().filter(|_| is_residual)
+    {
+        if let Some(before @ Node { op: Op::Conv(Conv { activation: Activation::None, .. }), .. }) =
+            graph.private_producer(sum).cloned()
+            && before.input(3).is_none()
+        {
+            return graph
+                .revise(
+                    &before,
+                    before.op,
+                    &[before.input(0), before.input(1), before.input(2), Some(addend)],
+                )
+                .map(Some);
+        }
+    }
+    graph.revise(node, binary, &operands.map(Some)).map(Some)
+}

@@ -1,0 +1,205 @@
+//! Cancelling transposes.
+//!
+//! An importer surrounds each convolution with transposes to and from channels-last. This pass lets
+//! every layer that does not care about the order of axes work before a transpose instead of after it,
+//! so each transpose sinks until it meets its inverse. Reshapes sink in the same way.
+
+use std::collections::HashMap;
+
+use dunnock_runtime::ops::{ArgReduce, Concat, Normalize, Op, Reduce, Softmax};
+
+use super::regroup::regroup;
+use crate::Result;
+use crate::dim::Dim;
+use crate::graph::{Graph, Node, Value};
+
+/// Axis `i` of a transpose's output is axis `order[i]` of its input.
+type Order = Vec<usize>;
+
+pub fn sink_transposes(graph: &mut Graph) -> Result<()> {
+    let mut sinker = Sinker::default();
+    graph.replace(|graph, node| match sinker.sink(graph, node)? {
+        None => sink_reshape(graph, node),
+        sunk => Ok(sunk),
+    })
+}
+
+/// The input and the order of the transpose that computes a value.
+pub fn transposed(graph: &Graph, value: Value) -> Option<(Value, Order)> {
+    let (Op::Transpose(transpose), x) = graph.made_by(value)? else { return None };
+    Some((x, transpose.permutation[..graph.rank(x)].iter().map(|&axis| axis as usize).collect()))
+}
+
+fn inverse(order: &[usize]) -> Order {
+    let mut inverse: Order = (0..order.len()).collect();
+    inverse.sort_by_key(|&axis| order[axis]);
+    inverse
+}
+
+/// The inputs of a node that are laid out as its output is, if it treats all elements alike.
+fn elementwise_inputs(graph: &Graph, node: &Node) -> Option<usize> {
+    match node.op {
+        Op::Unary(_) | Op::Cast(_) | Op::Binary(_) | Op::Where(_) => Some(node.inputs.len()),
+        Op::Quantize(_) | Op::Dequantize(_) if graph.elements(node.input(1)?) == 1 => Some(1),
+        _ => None,
+    }
+}
+
+fn are_neighbours(axes: u32) -> bool {
+    (axes >> axes.trailing_zeros().min(31)).wrapping_add(1).is_power_of_two()
+}
+
+/// The transposes made so far, by input, order and guard.
+#[derive(Default)]
+struct Sinker(HashMap<(Value, Order, Option<Value>), Value>);
+
+impl Sinker {
+    fn transpose(&mut self, graph: &mut Graph, x: Value, order: &[usize]) -> Result<Value> {
+        let (x, order) = match transposed(graph, x) {
+            Some((source, first)) => (source, order.iter().map(|&axis| first[axis]).collect()),
+            None => (x, order.to_vec()),
+        };
+        if let Some(&made) = self.0.get(&(x, order.clone(), graph.guard)) {
+            return Ok(made);
+        }
+        let made =
+            graph.transpose(x, &order.iter().map(|&axis| axis as i64).collect::<Vec<_>>())?;
+        self.0.insert((x, order, graph.guard), made);
+        Ok(made)
+    }
+
+    fn sink(&mut self, graph: &mut Graph, node: &Node) -> Result<Option<Value>> {
+        let (Some(x), output) = (node.input(0), node.outputs[0]) else { return Ok(None) };
+        let laid_out = match node.op {
+            Op::Transpose(transpose) => {
+                let order: Order = transpose.permutation[..graph.rank(x)]
+                    .iter()
+                    .map(|&axis| axis as usize)
+                    .collect();
+                return self.transpose(graph, x, &order).map(Some);
+            }
+            Op::Reshape(_) => return self.reshape(graph, x, &graph.dims(output)),
+            Op::Concat(_) => node.inputs.len(),
+            Op::Slice(_)
+            | Op::Pad(_)
+            | Op::Reduce(_)
+            | Op::ArgReduce(_)
+            | Op::Softmax(_)
+            | Op::Expand(_) => 1,
+            Op::Normalize(_) if node.reads().count() == 1 => 1,
+            _ => elementwise_inputs(graph, node).unwrap_or(0),
+        };
+        let Some(order) = choose_order(graph, &node.inputs[..laid_out], graph.rank(output)) else {
+            return Ok(None);
+        };
+        let (Some(op), undo) = (reordered(node.op, &order), inverse(&order)) else {
+            return Ok(None);
+        };
+        let mut inputs = node.inputs.clone();
+        for input in inputs[..laid_out].iter_mut().flatten() {
+            let raised = graph.raise_rank(*input, order.len())?;
+            *input = self.transpose(graph, raised, &undo)?;
+        }
+        let rearrange =
+            |sizes: &[Dim]| undo.iter().map(|&axis| sizes[axis].clone()).collect::<Vec<_>>();
+        let extents = node.extents.chunks(order.len()).flat_map(rearrange).collect();
+        let result = graph.push(
+            op,
+            &inputs,
+            extents,
+            vec![(graph.data_type(output), rearrange(graph.shape(output)))],
+        )?[0];
+        self.transpose(graph, result, &order).map(Some)
+    }
+
+    fn reshape(&mut self, graph: &mut Graph, x: Value, shape: &[Dim]) -> Result<Option<Value>> {
+        let Some(plan) =
+            transposed(graph, x).and_then(|(_, order)| regroup(graph.shape(x), &order, shape))
+        else {
+            return Ok(None);
+        };
+        let arranged = self.transpose(graph, x, &plan.before)?;
+        let sizes: Vec<Dim> = plan.after.iter().map(|&axis| shape[axis].clone()).collect();
+        let reshaped = graph.reshape_directly(arranged, &sizes)?;
+        self.transpose(graph, reshaped, &inverse(&plan.after)).map(Some)
+    }
+}
+
+/// The order that most of the inputs' bytes are transposed from, unless more are not transposed so.
+fn choose_order(graph: &Graph, inputs: &[Option<Value>], rank: usize) -> Option<Order> {
+    let (mut votes, mut total) = (std::collections::BTreeMap::<Order, u64>::new(), 0);
+    for &input in inputs.iter().flatten().filter(|&&input| graph.constant(input).is_none()) {
+        total += graph.max_bytes(input);
+        if let Some((_, order)) = transposed(graph, input).filter(|(_, order)| order.len() == rank)
+        {
+            *votes.entry(order).or_default() += graph.max_bytes(input);
+        }
+    }
+    votes
+        .into_iter()
+        .max_by_key(|(_, bytes)| *bytes)
+        .filter(|(_, bytes)| 2 * bytes >= total)
+        .map(|(order, _)| order)
+}
+
+/// The operator that does before a transpose what `op` does after it, unless that is much slower.
+fn reordered(op: Op, order: &[usize]) -> Option<Op> {
+    let moved = |axis: u32| order[axis as usize] as u32;
+    let mask = |axes: u32| {
+        (0..order.len() as u32)
+            .filter(|axis| axes >> axis & 1 == 1)
+            .fold(0, |mask, axis| mask | 1 << moved(axis))
+    };
+    let is_last = |axis: u32| axis as usize + 1 == order.len();
+    Some(match op {
+        Op::Concat(Concat { axis }) => Concat { axis: moved(axis) }.into(),
+        Op::ArgReduce(op) => ArgReduce { axis: moved(op.axis), ..op }.into(),
+        Op::Softmax(op) if is_last(op.axis) && !is_last(moved(op.axis)) => return None,
+        Op::Softmax(op) => Softmax { axis: moved(op.axis), ..op }.into(),
+        Op::Reduce(Reduce { axes, .. }) | Op::Normalize(Normalize { axes, .. })
+            if !are_neighbours(mask(axes)) =>
+        {
+            return None;
+        }
+        Op::Reduce(op) => Reduce { axes: mask(op.axes), ..op }.into(),
+        Op::Normalize(op) => Normalize { axes: mask(op.axes), ..op }.into(),
+        other => other,
+    })
+}
+
+/// Moves an element-wise layer before the reshape of its inputs, where it can join their producer.
+fn sink_reshape(graph: &mut Graph, node: &Node) -> Result<Option<Value>> {
+    let (output, Some(laid_out)) = (node.outputs[0], elementwise_inputs(graph, node)) else {
+        return Ok(None);
+    };
+    let source = |graph: &Graph, input: Value| match graph.made_by(input)? {
+        (Op::Reshape(_), source) if graph.shape(input) == graph.shape(output) => Some(source),
+        _ => None,
+    };
+    let Some(shape) = node
+        .reads()
+        .take(laid_out)
+        .find_map(|input| source(graph, input))
+        .map(|first| graph.dims(first))
+    else {
+        return Ok(None);
+    };
+    let mut inputs = node.inputs.clone();
+    for input in inputs[..laid_out].iter_mut().flatten() {
+        let elements = graph.elements(*input);
+        let is_per_channel = [graph.shape(*input), graph.shape(output), &shape]
+            .iter()
+            .all(|sizes| sizes.last() == Some(&elements));
+        *input = match source(graph, *input) {
+            Some(source) if graph.shape(source) == shape => source,
+            _ if elements == 1 => graph.reshape(*input, &[])?,
+            _ if is_per_channel && graph.constant(*input).is_some() => {
+                graph.reshape(*input, &[elements])?
+            }
+            _ => return Ok(None),
+        };
+    }
+    let result =
+        graph.push(node.op, &inputs, Vec::new(), vec![(graph.data_type(output), shape)])?[0];
+    graph.reshape(result, &graph.dims(output)).map(Some)
+}

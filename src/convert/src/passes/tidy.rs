@@ -1,0 +1,110 @@
+//! Cheaper forms of the movement that is left once transposes have sunk.
+
+use dunnock_runtime::ops::{Concat, Conv, Interleave, MatMul, Op, Pad, PadMode};
+
+use super::layout::transposed;
+use crate::Result;
+use crate::dim::Dim;
+use crate::graph::{Graph, Node, Value};
+
+pub fn tidy(graph: &mut Graph) -> Result<()> {
+    graph.replace(|graph, node| {
+        let (Some(x), shape) = (node.input(0), graph.dims(node.outputs[0])) else {
+            return Ok(None);
+        };
+        match node.op {
+            Op::Transpose(op)
+                if op.permutation[..shape.len()]
+                    .iter()
+                    .filter(|&&axis| graph.shape(x)[axis as usize] != 1)
+                    .is_sorted() =>
+            {
+                graph.reshape_directly(x, &shape).map(Some)
+            }
+            Op::Reshape(_) if let Some((whole, groups)) = shuffled(graph, x, &shape) => {
+                interleave(graph, whole, groups).map(Some)
+            }
+            Op::Reshape(_) => graph.reshape_directly(x, &shape).map(Some),
+            Op::MatMul(op) => absorb_transpose(graph, node, op),
+            Op::Conv(op) if let Some((op, unpadded)) = absorb_pad(graph, op, x) => {
+                graph.revise(node, op, &[&[Some(unpadded)], &node.inputs[1..]].concat()).map(Some)
+            }
+            _ => Ok(None),
+        }
+    })
+}
+
+impl Graph {
+    /// Reshapes what `x` was itself reshaped from.
+    pub fn reshape_directly(&mut self, x: Value, shape: &[Dim]) -> Result<Value> {
+        match self.made_by(x) {
+            Some((Op::Reshape(_), source)) => self.reshape(source, shape),
+            _ => self.reshape(x, shape),
+        }
+    }
+}
+
+/// The input of a transpose of just the last two axes.
+fn swapped(graph: &Graph, value: Value) -> Option<Value> {
+    let (source, mut order) = transposed(graph, value)?;
+    order.last_chunk_mut::<2>()?.reverse();
+    order.is_sorted().then_some(source)
+}
+
+/// The input and the number of groups, if reshaping `x` to `shape` ends a channel shuffle.
+fn shuffled(graph: &Graph, x: Value, shape: &[Dim]) -> Option<(Value, usize)> {
+    let grouped = swapped(graph, x)?;
+    let ((Op::Reshape(_), whole), [groups, members]) =
+        (graph.made_by(grouped)?, graph.shape(grouped).last_chunk()?)
+    else {
+        return None;
+    };
+    let is_shuffle = graph.shape(whole) == shape && shape.last() == Some(&(groups * members));
+    Some((whole, groups.as_usize().filter(|groups| is_shuffle && (2..=8).contains(groups))?))
+}
+
+fn interleave(graph: &mut Graph, whole: Value, groups: usize) -> Result<Value> {
+    let last = Op::Concat(Concat { axis: graph.rank(whole) as u32 - 1 });
+    let joined = graph
+        .producer(whole)
+        .filter(|node| node.op == last)
+        .map(|node| node.inputs.iter().flatten().copied().collect::<Vec<_>>());
+    let parts = match joined {
+        Some(parts)
+            if parts.len() == groups
+                && parts.iter().all(|&part| graph.shape(part) == graph.shape(parts[0])) =>
+        {
+            parts
+        }
+        _ => graph.split_evenly(whole, -1, groups)?,
+    };
+    graph.layer(Interleave {}, &parts, Vec::new(), graph.data_type(whole), graph.dims(whole))
+}
+
+fn absorb_transpose(graph: &mut Graph, node: &Node, op: MatMul) -> Result<Option<Value>> {
+    let Some(b) = node.input(1).and_then(|b| swapped(graph, b)) else { return Ok(None) };
+    graph
+        .revise(node, MatMul { b_transposed: !op.b_transposed }, &[node.input(0), Some(b)])
+        .map(Some)
+}
+
+/// The convolution that itself adds the zeros which a layer puts around the image `x`.
+fn absorb_pad(graph: &Graph, mut conv: Conv, x: Value) -> Option<(Conv, Value)> {
+    let pad = graph.producer(x).filter(|pad| {
+        pad.op == Op::Pad(Pad { mode: PadMode::Constant }) && pad.input(1).is_none()
+    })?;
+    let unpadded = pad.input(0)?;
+    let ([images, height, width, channels], padded) =
+        (graph.dims_of_rank(unpadded).ok()?, graph.shape(x));
+    let is_spatial = [images, channels] == [0, 3].map(|axis| padded[axis].clone())
+        && pad.extents[0] == 0
+        && pad.extents[3] == 0;
+    for (axis, size) in [height, width].into_iter().enumerate() {
+        let before = pad.extents[1 + axis]
+            .as_usize()
+            .filter(|&before| before < 1 << 16 && size.bounds().1 > 0)?;
+        (size + before).is_at_most(&padded[1 + axis]).then_some(())?;
+        conv.window.pad[axis] += before as u32;
+    }
+    (is_spatial && !conv.transposed).then_some((conv, unpadded))
+}

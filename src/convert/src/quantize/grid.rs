@@ -1,0 +1,83 @@
+//! The real values that the integers of a tensor stand for. Inside a model, those are always `i8`.
+
+use dunnock_kernels::int8::Limits;
+use dunnock_runtime::ops::Op;
+use dunnock_runtime::{DataType, Quantization};
+
+use crate::graph::{Graph, Node, Value};
+use crate::{Result, Tensor};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Grid {
+    pub scale: f32,
+    pub zero: i8,
+}
+
+impl Grid {
+    /// The finest grid that holds zero and covers `low..=high`.
+    pub fn covering(low: f32, high: f32) -> Self {
+        let (low, high) = (low.min(0.0), high.max(0.0));
+        let scale = Some((high - low) / 255.0).filter(|scale| scale.is_normal()).unwrap_or(1.0);
+        Self { scale, zero: (-128.0 - low / scale).round() as i8 }
+    }
+
+    /// The grid of a `Quantize` or `Dequantize` of bytes that has one constant scale. For `U8`, it is
+    /// that of the integers less 128.
+    pub fn of(graph: &Graph, node: &Node) -> Option<Self> {
+        let integers = match node.op {
+            Op::Quantize(_) => node.outputs[0],
+            Op::Dequantize(_) => node.input(0)?,
+            _ => return None,
+        };
+        let zero = node.input(2).map_or(Some(0.0), |zero| graph.as_scalar(zero))?;
+        let zero = match graph.data_type(integers) {
+            DataType::I8 => zero,
+            DataType::U8 => zero - 128.0,
+            _ => return None,
+        };
+        let scale =
+            graph.as_scalar(node.input(1)?).filter(|scale| scale.is_normal() && *scale > 0.0)?;
+        Some(Self { scale, zero: zero as i8 })
+    }
+
+    pub fn real(self, integer: i8) -> f32 {
+        (f32::from(integer) - f32::from(self.zero)) * self.scale
+    }
+
+    pub fn nearest(self, real: f32) -> i8 {
+        ((real / self.scale).round_ties_even() + f32::from(self.zero)) as i8
+    }
+
+    /// What an integer layer applies to clamp its results to `min..=max`.
+    pub fn limits(self, [min, max]: [f32; 2]) -> Limits {
+        Limits { zero: self.zero, min: self.nearest(min), max: self.nearest(max) }
+    }
+
+    /// Records in the file what the integers of `value` stand for.
+    pub fn annotate(self, graph: &mut Graph, value: Value) -> Value {
+        let offset = if graph.data_type(value) == DataType::U8 { 128 } else { 0 };
+        graph[value].quantization =
+            Some(Quantization { scale: self.scale, zero_point: i32::from(self.zero) + offset });
+        value
+    }
+
+    pub fn quantize(self, graph: &mut Graph, reals: Value) -> Result<Value> {
+        let (scale, zero) =
+            (graph.scalar(self.scale), graph.add_constant(Tensor::scalar(self.zero)));
+        let integers = graph.quantize(reals, scale, Some(zero), 0, DataType::I8)?;
+        Ok(self.annotate(graph, integers))
+    }
+
+    pub fn dequantize(self, graph: &mut Graph, integers: Value) -> Result<Value> {
+        let (scale, zero) =
+            (graph.scalar(self.scale), graph.add_constant(Tensor::scalar(self.zero)));
+        let integers = self.annotate(graph, integers);
+        graph.dequantize(integers, scale, Some(zero), 0)
+    }
+}
+
+/// The `I8` tensor and the grid that a float value was dequantised from.
+pub fn integers_of(graph: &Graph, reals: Value) -> Option<(Value, Grid)> {
+    let node = graph.producer(reals).filter(|node| matches!(node.op, Op::Dequantize(_)))?;
+    Some((node.input(0).filter(|&x| graph.data_type(x) == DataType::I8)?, Grid::of(graph, node)?))
+}

@@ -1,0 +1,284 @@
+//! Replacing float layers between a `Dequantize` and a `Quantize` by integer ones.
+//!
+//! A layer that only moves elements is put before the `Dequantize` of its input. At each `Quantize`,
+//! the layer that computes its input is built again from integers, if its own inputs have them.
+
+use std::collections::HashMap;
+
+use dunnock_kernels::Window;
+use dunnock_kernels::int8::Mix;
+use dunnock_runtime::DataType;
+use dunnock_runtime::ops::{
+    BinaryFunction, Coordinates, Interpolation, Lookup, Op, Pool, PoolKind, QuantizedBinary,
+    QuantizedPool, Reduce, Reduction, Unary, UnaryFunction,
+};
+
+use super::conv;
+use super::grid::{Grid, integers_of};
+use crate::graph::{Graph, Node, Value};
+use crate::{Result, Tensor};
+
+/// How many layers back from a `Quantize` are looked at.
+const MAX_DEPTH: usize = 8;
+const UNLIMITED: [f32; 2] = [f32::NEG_INFINITY, f32::INFINITY];
+
+/// Converts every layer that can be, but for those named in `kept`.
+pub fn to_integers(graph: &mut Graph, kept: &[String]) -> Result<()> {
+    // The `I8` form of each `U8` value that was made from one.
+    let mut signed = HashMap::new();
+    graph.replace(|graph, node| {
+        let Some(x) = node.input(0) else { return Ok(None) };
+        match (node.op, Grid::of(graph, node)) {
+            (Op::Quantize(_), Some(grid)) => {
+                let integers = quantized(graph, x, grid, kept, 0)?;
+                if graph.data_type(node.outputs[0]) == DataType::I8 {
+                    return Ok(Some(integers));
+                }
+                let unsigned = flip_sign(graph, integers, DataType::U8)?;
+                signed.insert(unsigned, integers);
+                Ok(Some(grid.annotate(graph, unsigned)))
+            }
+            (Op::Dequantize(_), Some(grid)) => {
+                grid.annotate(graph, x);
+                let integers = match (graph.data_type(x), signed.get(&x)) {
+                    (DataType::I8, _) => x,
+                    (_, Some(&integers)) => integers,
+                    _ => flip_sign(graph, x, DataType::I8)?,
+                };
+                grid.dequantize(graph, integers).map(Some)
+            }
+            _ => hoist(graph, node),
+        }
+    })
+}
+
+fn lookup(
+    graph: &mut Graph,
+    x: Value,
+    data_type: DataType,
+    entry: impl Fn(u8) -> u8,
+) -> Result<Value> {
+    let table: Vec<u8> = (0..=255).map(entry).collect();
+    if data_type == graph.data_type(x) && table.iter().copied().eq(0..=255) {
+        return Ok(x);
+    }
+    let table = graph.add_constant(Tensor::from_bytes(data_type, &[256], &table)?);
+    graph.layer(Lookup {}, &[x, table], Vec::new(), data_type, graph.dims(x))
+}
+
+fn flip_sign(graph: &mut Graph, x: Value, data_type: DataType) -> Result<Value> {
+    lookup(graph, x, data_type, |bits| bits ^ 0x80)
+}
+
+/// Adds a copy of `node` that works on integers.
+fn on_integers(
+    graph: &mut Graph,
+    node: &Node,
+    op: impl Into<Op>,
+    inputs: &[Value],
+) -> Result<Value> {
+    graph.layer(op, inputs, node.extents.clone(), DataType::I8, graph.dims(node.outputs[0]))
+}
+
+/// Does a layer that keeps its input's grid before that input is dequantised.
+fn hoist(graph: &mut Graph, node: &Node) -> Result<Option<Value>> {
+    let Some((x, grid)) = node.input(0).and_then(|x| integers_of(graph, x)) else {
+        return Ok(None);
+    };
+    let (op, inputs) = match node.op {
+        Op::Reshape(_) | Op::Transpose(_) | Op::Slice(_) | Op::Expand(_) => (node.op, vec![x]),
+        Op::Resize(resize)
+            if resize.interpolation == Interpolation::Nearest
+                && resize.coordinates != Coordinates::Region =>
+        {
+            (node.op, vec![x])
+        }
+        Op::Pad(_) if node.input(1).is_none() => {
+            (node.op, vec![x, graph.add_constant(Tensor::scalar(grid.zero))])
+        }
+        Op::Pool(pool @ Pool { kind: PoolKind::Max, .. }) => {
+            (pooling(pool, grid, grid, UNLIMITED).into(), vec![x])
+        }
+        Op::Concat(_) | Op::Interleave(_) => {
+            let on_grid = |part: &Option<Value>| {
+                integers_of(graph, (*part)?).filter(|(_, own)| *own == grid).map(|(part, _)| part)
+            };
+            let Some(parts) = node.inputs.iter().map(on_grid).collect() else { return Ok(None) };
+            (node.op, parts)
+        }
+        _ => return Ok(None),
+    };
+    let moved = on_integers(graph, node, op, &inputs)?;
+    grid.dequantize(graph, moved).map(Some)
+}
+
+fn pooling(pool: Pool, input: Grid, output: Grid, range: [f32; 2]) -> QuantizedPool {
+    QuantizedPool {
+        pool,
+        input_zero: input.zero,
+        scale: input.scale / output.scale,
+        limits: output.limits(range),
+    }
+}
+
+/// The integers on `grid` that are nearest to `reals`.
+fn quantized(
+    graph: &mut Graph,
+    reals: Value,
+    grid: Grid,
+    kept: &[String],
+    depth: usize,
+) -> Result<Value> {
+    let (mut source, mut range) = (reals, UNLIMITED);
+    if let Some((Op::Unary(Unary { function: UnaryFunction::Clamp, alpha, beta }), x)) =
+        graph.made_by(reals)
+    {
+        (source, range) = (x, [alpha, beta]);
+    }
+    let built = match (
+        tabulate(graph, reals, grid)?,
+        graph
+            .producer(source)
+            .filter(|node| {
+                node.guard == graph.guard && depth < MAX_DEPTH && !kept.contains(&node.name)
+            })
+            .cloned(),
+    ) {
+        (None, Some(node)) => {
+            let scope = std::mem::replace(&mut graph.scope, node.name.clone());
+            let built = rebuild(graph, &node, grid, range, kept, depth)?;
+            graph.scope = scope;
+            built
+        }
+        (table, _) => table,
+    };
+    built
+        .map_or_else(|| grid.quantize(graph, reals), Ok)
+        .map(|integers| grid.annotate(graph, integers))
+}
+
+/// A table for `reals`, if they are a function of one quantised tensor, element by element.
+fn tabulate(graph: &mut Graph, mut reals: Value, grid: Grid) -> Result<Option<Value>> {
+    let mut functions = Vec::new();
+    while let Some((function, x)) = graph
+        .producer(reals)
+        .and_then(|node| as_unary(graph, node))
+        .filter(|_| functions.len() < MAX_DEPTH)
+    {
+        functions.push(function);
+        reals = x;
+    }
+    let Some((x, input)) = integers_of(graph, reals) else { return Ok(None) };
+    let entry = |bits: u8| {
+        grid.nearest(
+            functions
+                .iter()
+                .rev()
+                .fold(input.real(bits.cast_signed()), |x, function| function.evaluate(x)),
+        )
+    };
+    lookup(graph, x, DataType::I8, |bits| entry(bits).cast_unsigned()).map(Some)
+}
+
+/// A node as a function of one float, if it is one.
+fn as_unary(graph: &Graph, node: &Node) -> Option<(Unary, Value)> {
+    let uniform = |index: usize| {
+        let values = graph.constant(node.input(index)?)?.elements::<f32>().ok()?;
+        values.first().copied().filter(|first| values.iter().all(|value| value == first))
+    };
+    let (alpha, beta) = match node.op {
+        Op::Unary(unary) => return Some((unary, node.input(0)?)),
+        Op::ScaleShift(_) => (uniform(1)?, uniform(2)?),
+        Op::Binary(binary) if binary.function == BinaryFunction::Mul => (uniform(1)?, 0.0),
+        Op::Binary(binary) if binary.function == BinaryFunction::Add => (1.0, uniform(1)?),
+        _ => return None,
+    };
+    Some((
+        Unary { function: UnaryFunction::Affine, alpha, beta },
+        node.input(0).filter(|&x| graph.shape(x) == graph.shape(node.outputs[0]))?,
+    ))
+}
+
+/// The integer form of `node`, with its results clamped to `range`, if it has one.
+fn rebuild(
+    graph: &mut Graph,
+    node: &Node,
+    grid: Grid,
+    range: [f32; 2],
+    kept: &[String],
+    depth: usize,
+) -> Result<Option<Value>> {
+    let first = node.input(0).and_then(|x| integers_of(graph, x));
+    match (node.op, first) {
+        (Op::Conv(op), _) => conv::quantize(graph, node, op, grid, range),
+        (Op::Binary(op), _) => binary(graph, node, op.function, grid, range),
+        (Op::Pool(pool), Some((x, input))) => {
+            on_integers(graph, node, pooling(pool, input, grid, range), &[x]).map(Some)
+        }
+        (Op::Reduce(Reduce { reduction: Reduction::Mean, axes: 0b110 }), Some((x, input)))
+            if let [_, height, width, _] = graph.shape(x) =>
+        {
+            // Taps outside the image are not counted, so the largest window serves every size.
+            let window = Window {
+                kernel: [height, width].map(|size| size.bounds().1.max(1) as u32),
+                ..Window::POINT
+            };
+            let pool = Pool { kind: PoolKind::Average, window, pad_end: [0; 2] };
+            on_integers(graph, node, pooling(pool, input, grid, range), &[x]).map(Some)
+        }
+        (Op::Reshape(_) | Op::Transpose(_) | Op::Concat(_) | Op::Interleave(_), _)
+            if range == UNLIMITED && (depth == 0 || node.inputs.len() == 1) =>
+        {
+            let parts = node
+                .inputs
+                .iter()
+                .flatten()
+                .map(|&part| quantized(graph, part, grid, kept, depth + 1))
+                .collect::<Result<Vec<_>>>()?;
+            on_integers(graph, node, node.op, &parts).map(Some)
+        }
+        _ => Ok(None),
+    }
+}
+
+fn binary(
+    graph: &mut Graph,
+    node: &Node,
+    function: BinaryFunction,
+    output: Grid,
+    range: [f32; 2],
+) -> Result<Option<Value>> {
+    let (Some(a), Some(b), shape) = (node.input(0), node.input(1), graph.dims(node.outputs[0]))
+    else {
+        return Ok(None);
+    };
+    let is_swapped = graph.shape(a) != shape || graph.constant(a).is_some();
+    let [whole, other] = if is_swapped { [b, a] } else { [a, b] };
+    let fits = graph.shape(whole) == shape && !shape.is_empty() && graph.fits_beside(other, whole);
+    let (Some((a, first)), Some((b, second)), true) =
+        (integers_of(graph, whole), integers_of(graph, other), fits)
+    else {
+        return Ok(None);
+    };
+    let factors = match function {
+        BinaryFunction::Add => [first.scale, second.scale],
+        BinaryFunction::Sub if is_swapped => [-first.scale, second.scale],
+        BinaryFunction::Sub => [first.scale, -second.scale],
+        BinaryFunction::Mul => [first.scale * second.scale, 0.0],
+        _ => return Ok(None),
+    }
+    .map(|factor| factor / output.scale);
+    // As many fraction bits as leave the larger factor below 2^14, so that no product overflows.
+    let shift = (14.0 - factors[0].abs().max(factors[1].abs()).log2()).floor().min(30.0);
+    if shift < 1.0 {
+        return Ok(None);
+    }
+    let mix = Mix {
+        multiplies: function == BinaryFunction::Mul,
+        zeros: [first.zero, second.zero],
+        factors: factors.map(|factor| (factor * shift.exp2()).round() as i16),
+        shift: shift as u32,
+        limits: output.limits(range),
+    };
+    on_integers(graph, node, QuantizedBinary { mix }, &[a, b]).map(Some)
+}

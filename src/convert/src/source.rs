@@ -1,0 +1,45 @@
+//! Telling which format a source is in, and saying so plainly when it is not a model at all.
+
+use std::io::Read;
+use std::path::Path;
+
+use prost::bytes::Bytes;
+
+use crate::graph::Graph;
+use crate::import::{Request, onnx};
+use crate::{Error, Result};
+
+/// The largest source file: protobuf's own limit.
+const MAX_FILE_BYTES: u64 = 2 << 30;
+
+/// Reads a whole file of a model.
+pub fn read(path: &Path) -> Result<Bytes> {
+    let mut file = std::fs::File::open(path).map_err(Error::io(path))?;
+    if file.metadata().map_err(Error::io(path))?.len() > MAX_FILE_BYTES {
+        return Err(unsupported!("{} is over the limit of 2 GiB", path.display()));
+    }
+    let mut bytes = Vec::new();
+    file.read_to_end(&mut bytes).map_err(Error::io(path))?;
+    let start = bytes[..bytes.len().min(64)].trim_ascii_start().to_ascii_lowercase();
+    let name = path.file_name().unwrap_or_default().display();
+    ensure!(
+        !start.starts_with(b"version https://git-lfs"),
+        "{name} is a Git LFS pointer, not the model: run `git lfs pull`"
+    );
+    ensure!(
+        !start.starts_with(b"<!doctype") && !start.starts_with(b"<html"),
+        "{name} is an HTML page, not the model: download the raw file"
+    );
+    ensure!(!bytes.is_empty(), "{name} is empty");
+    Ok(bytes.into())
+}
+
+/// Imports a model. `parameters` is the folder that goes with an unmerged PaddlePaddle configuration.
+pub fn import(path: &Path, parameters: Option<&Path>, request: &Request) -> Result<Graph> {
+    let _ = parameters;
+    let bytes = read(path)?;
+    ensure!(!bytes.starts_with(&dunnock_runtime::format::MAGIC), "it is already a Dunnock model");
+    let folder =
+        path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    onnx::import(bytes, folder, request)
+}

@@ -1,0 +1,97 @@
+"""Small graphs that other engines have computed wrongly."""
+
+import numpy as np
+import pytest
+from networks import Network, check, save
+
+from conftest import Refused
+
+
+@pytest.mark.parametrize(
+    ("shape", "weights", "attributes"),
+    [
+        ((1, 4, 4, 4), (8, 1, 2, 2), {"group": 4}),
+        ((1, 6, 5, 5), (9, 2, 3, 3), {"group": 3}),
+        ((1, 4, 5, 5), (4, 1, 3, 3), {"group": 4, "dilations": [2, 2], "pads": [2] * 4}),
+    ],
+    ids=["channel multiplier", "groups that split a vector", "dilated depthwise"],
+)
+def test_grouped_convolutions(dunnock, shape, weights, attributes):
+    net = Network()
+    y = net.Conv(net.input(shape), net.weights(*weights), **attributes)
+    check(dunnock, net.model(y), net.random(*shape))
+
+
+@pytest.mark.parametrize("operator", ["Conv", "ConvTranspose"])
+def test_same_padding_goes_to_the_named_end(dunnock, operator):
+    net = Network()
+    x, weights, layer = net.input([1, 1, 6, 6]), net.weights(1, 1, 3, 3), getattr(net, operator)
+    ends = [layer(x, weights, strides=[2, 2], auto_pad=f"SAME_{end}") for end in ("UPPER", "LOWER")]
+    upper, lower = check(dunnock, net.model(*ends), net.random(1, 1, 6, 6))
+    assert not np.allclose(upper, lower)
+
+
+def test_no_ceil_mode_window_starts_in_the_padding(dunnock):
+    net = Network()
+    window = {"kernel_shape": [3, 3], "strides": [3, 3], "pads": [1] * 4}
+    y = net.MaxPool(net.input([1, 2, 6, 5]), ceil_mode=1, **window)
+    [pooled] = check(dunnock, net.model(y), net.random(1, 2, 6, 5))
+    assert pooled.shape == (1, 2, 3, 2)
+
+
+def test_average_counts_padding_but_not_the_ceil_mode_overhang(dunnock):
+    net = Network()
+    window = {"kernel_shape": [7], "strides": [3], "pads": [3, 3], "ceil_mode": 1}
+    y = net.AveragePool(net.input([1, 2, 9]), count_include_pad=1, **window)
+    [pooled] = dunnock.run(save(dunnock, net.model(y)), [np.ones((1, 2, 9), np.float32)])
+    np.testing.assert_allclose(pooled[0, 0], [4 / 7, 1, 6 / 7, 3 / 6], rtol=1e-5)
+
+
+def test_zero_padding_before_a_pool_is_counted(dunnock):
+    net = Network()
+    x, pads = net.input([1, 1, 4, 4]), [0, 0, 1, 1] * 2
+    average = net.AveragePool(net.Pad(x, pads), kernel_shape=[3, 3])
+    maximum = net.MaxPool(net.Pad(net.Neg(x), pads), kernel_shape=[3, 3])
+    ones = np.ones((1, 1, 4, 4), np.float32)
+    averages, maxima = check(dunnock, net.model(average, maximum), ones)
+    assert averages[0, 0, 0, 0] == pytest.approx(4 / 9)
+    assert maxima[0, 0, 0, 1] == 0
+
+
+def test_fractional_resize_steps_by_the_given_scale(dunnock):
+    net = Network()
+    y = net.Resize(net.input([1, 3, 7, 7]), "", [1.0, 1.0, 1.5, 1.5], mode="linear")
+    ramp = np.broadcast_to(np.arange(7, dtype=np.float32), (1, 3, 7, 7)).copy()
+    [resized] = check(dunnock, net.model(y), ramp)
+    assert resized[0, 0, 0, 5] - resized[0, 0, 0, 4] == pytest.approx(1 / 1.5, rel=1e-4)
+
+
+def test_saturating_functions_in_body_and_tail(dunnock):
+    net = Network()
+    x = net.input([17])
+    values = np.resize(np.float32([-90, -110.6, 43.96, 95]), 17)
+    sigmoid, tanh, softmax = check(
+        dunnock, net.model(net.Sigmoid(x), net.Tanh(x), net.Softmax(x)), values
+    )
+    np.testing.assert_allclose(sigmoid, values > 0, atol=1e-6)
+    np.testing.assert_allclose(tanh, np.sign(values), atol=1e-6)
+    assert softmax.sum() == pytest.approx(1)
+
+
+@pytest.mark.parametrize(
+    ("left", "right", "total"),
+    [(np.int8(-128), np.int8(-128), 262144), (np.uint8(255), np.int8(127), 518160)],
+)
+def test_integer_products_do_not_saturate(dunnock, left, right, total):
+    net = Network()
+    y = net.MatMulInteger(net.input([1, 16], left.dtype), np.full((16, 8), right))
+    [sums] = dunnock.run(save(dunnock, net.model(y)), [np.full((1, 16), left)])
+    np.testing.assert_array_equal(sums, np.full((1, 8), total, np.int32), strict=True)
+
+
+def test_a_model_fixed_at_one_width_refuses_another(dunnock):
+    net = Network()
+    y = net.Conv(net.input([1, 3, 8, "width"]), net.weights(4, 3, 3, 3))
+    converted = dunnock.convert(save(dunnock, net.model(y)), "--shape", "1x3x8x32")
+    with pytest.raises(Refused, match="32"):
+        dunnock.run(converted, [net.random(1, 3, 8, 40)])

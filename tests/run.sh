@@ -1,0 +1,63 @@
+#!/usr/bin/env bash
+# Installs what the tests need, and runs them on this machine and under QEMU for both ARM targets.
+#
+#   tests/run.sh [STAGE...]      default: every stage
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+ARMV7=armv7-unknown-linux-gnueabihf
+AARCH64=aarch64-unknown-linux-gnu
+TARGET=$(realpath -m "${CARGO_TARGET_DIR:-target}")
+export DUNNOCK=$TARGET/debug/dunnock ORT_DISABLE_TELEMETRY=1 PATH=$TARGET/venv/bin:$PATH
+
+setup() {
+    targets/setup.sh
+    cargo clippy --version >/dev/null 2>&1 && cargo fmt --version >/dev/null 2>&1 || rustup component add clippy rustfmt
+    [ -x "$TARGET/venv/bin/pip" ] || python3 -m venv "$TARGET/venv"
+    pip install -q --disable-pip-version-check -r tests/requirements.txt
+}
+
+stage_lint() {
+    cargo fmt --all --check
+    cargo clippy -q --workspace --all-targets --all-features -- -D warnings
+    for target in $ARMV7 $AARCH64; do
+        cargo clippy -q --workspace --all-targets --target "$target" -- -D warnings
+    done
+    cargo clippy -q --no-default-features --features cli -- -D warnings
+    cargo clippy -q -p dunnock-runtime --target armv7a-none-eabihf -- -D warnings
+    ruff check -q .
+    ruff format -q --check .
+    mypy
+}
+
+stage_host() {
+    cargo test -q --workspace
+}
+
+# Runs the Rust tests for a target on an emulated core, which must have the instructions listed.
+emulate() {
+    local target=$1 cpu=$2 expected=$3
+    shift 3
+    QEMU_CPU=$cpu DUNNOCK_EXPECT_ISA=$expected cargo test -q --target "$target" --tests "$@"
+}
+
+stage_arm() {
+    emulate $ARMV7 cortex-a7 neon --workspace
+    emulate $AARCH64 cortex-a53 neon --workspace
+    emulate $AARCH64 cortex-a76 neon,dotprod,fp16 --workspace
+}
+
+stage_python() {
+    cargo build -q --workspace
+    cargo build -q --workspace --target $ARMV7
+    cargo build -q --workspace --target $AARCH64
+    pytest -q
+}
+
+stages=("$@")
+[ ${#stages[@]} -gt 0 ] || stages=(lint host arm python)
+setup
+for stage in "${stages[@]}"; do
+    echo "== $stage"
+    "stage_$stage"
+done
