@@ -15,9 +15,10 @@
 //! ```
 #![forbid(unsafe_code)]
 
+pub use dunnock_runtime::memory::{Heap, Lease, Usage};
 pub use dunnock_runtime::{
-    Backend, Blank, Ctc, DataType, Element, Error, Executor, ImageInput, Model, Observer, Options,
-    Port, Quantization, Session, Shape, Step, Text,
+    Backend, Blank, ColorSpace, Ctc, DataType, Element, Error, Executor, Frame, ImageInput, Model,
+    Observer, Options, PixelFormat, Plane, Port, Quantization, Session, Shape, Step, Text,
 };
 
 /// Turning ONNX, TFLite and PaddlePaddle models into `.dnk` files.

@@ -60,6 +60,9 @@ pub enum Error {
     /// The model cannot take these input shapes.
     #[error("{reason}")]
     WrongShape { reason: Text },
+    /// A camera frame is inconsistent, or does not suit the input.
+    #[error("the frame cannot be used: {reason}")]
+    Frame { reason: &'static str },
     /// The options cannot be met.
     #[error("{reason}")]
     Options { reason: &'static str },

@@ -22,6 +22,7 @@ pub mod tensor;
 
 mod ctc;
 mod data_type;
+mod frame;
 #[cfg(feature = "std")]
 mod hosted;
 mod model;
@@ -32,6 +33,7 @@ pub use ctc::Ctc;
 pub use data_type::{DataType, Element, Quantization};
 pub use dunnock_kernels::crew::Executor;
 pub use error::{Error, Fault, Text};
+pub use frame::{ColorSpace, Frame, PixelFormat, Plane};
 pub use model::{Blank, ImageInput, Model, Port};
 pub use session::{Backend, Observer, Options, Session, Step};
 pub use shape::Shape;

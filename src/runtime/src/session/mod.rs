@@ -17,7 +17,7 @@ use crate::format::{MAX_THREADS, PortRecord, REQUIRED_ALIGNMENT};
 use crate::model::verify;
 use crate::plan::Sizes;
 use crate::tensor::{Tensor, TensorInfo};
-use crate::{Element, Error, Executor, Model, Shape, Text};
+use crate::{Element, Error, Executor, Frame, Model, Shape, Text};
 use arena::Arena;
 use walk::Walk;
 
@@ -174,6 +174,16 @@ impl<'a> Session<'a> {
     pub fn input_bytes_mut(&mut self, index: usize) -> Result<&mut [u8], Error> {
         let info = self.port("input", self.model.plan().inputs, index)?;
         Ok(&mut self.arena.regions(&self.model, self.threads).blobs[info.offset..][..info.bytes])
+    }
+
+    /// Crops, resizes and normalises a frame into an input at its current shape, as
+    /// [`Port::image`](crate::Port::image) says. It allocates nothing.
+    pub fn set_frame(&mut self, index: usize, frame: &Frame) -> Result<(), Error> {
+        let plan = self.model.plan();
+        let info = self.port("input", plan.inputs, index)?;
+        let blobs = self.arena.regions(&self.model, self.threads).blobs;
+        let port = crate::Port::new(plan, &plan.inputs[index]);
+        frame.write(self.isa, port, info.shape, &mut blobs[info.offset..][..info.bytes])
     }
 
     /// An output's elements, in row-major order.

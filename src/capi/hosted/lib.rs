@@ -1,0 +1,3 @@
+//! Links the C calls with `std`, as `libdunnock.so` and `libdunnock.a`.
+
+use dunnock_capi as _;

@@ -1,0 +1,110 @@
+//! Pointers from C, checked for all that can be checked.
+//!
+//! Only a C caller can make an [`In`] or an [`Out`], and the header has it promise that one which
+//! is neither null nor misaligned points to a `T` for as long as the library uses it.
+
+use core::ffi::c_void;
+use core::ptr::NonNull;
+use core::slice;
+
+use crate::status::Result;
+
+/// `const T *`.
+#[repr(transparent)]
+pub struct In<T>(*const T);
+
+/// `T *`.
+#[repr(transparent)]
+pub struct Out<T>(*mut T);
+
+impl<T> In<T> {
+    pub fn is_null(&self) -> bool {
+        self.0.is_null()
+    }
+
+    pub fn address(&self, name: &str) -> Result<NonNull<T>> {
+        Out(self.0.cast_mut()).address(name)
+    }
+
+    pub fn get<'a>(&self, name: &str) -> Result<&'a T> {
+        // SAFETY: the caller's promise, and the checks.
+        Ok(unsafe { self.address(name)?.as_ref() })
+    }
+
+    pub fn optional<'a>(&self, name: &str) -> Result<Option<&'a T>> {
+        if self.is_null() { Ok(None) } else { self.get(name).map(Some) }
+    }
+
+    /// # Safety
+    /// `count` must be the length that the caller gave with this pointer.
+    pub unsafe fn slice<'a>(&self, name: &str, count: usize) -> Result<&'a [T]> {
+        let start = Out(self.0.cast_mut()).array(name, count)?;
+        // SAFETY: the caller's promise, and the checks.
+        Ok(unsafe { slice::from_raw_parts(start.as_ptr(), count) })
+    }
+}
+
+impl<T> Out<T> {
+    pub fn is_null(&self) -> bool {
+        self.0.is_null()
+    }
+
+    pub fn as_in(&self) -> In<T> {
+        In(self.0)
+    }
+
+    pub fn address(&self, name: &str) -> Result<NonNull<T>> {
+        check(self.0.cast(), align_of::<T>(), name).map(NonNull::cast)
+    }
+
+    pub fn write(&self, name: &str, value: T) -> Result {
+        // SAFETY: the caller's promise, and the checks.
+        unsafe { self.address(name)?.write(value) };
+        Ok(())
+    }
+
+    /// # Safety
+    /// `count` must be the length that the caller gave with this pointer.
+    pub unsafe fn slice<'a>(&self, name: &str, count: usize) -> Result<&'a mut [T]> {
+        // SAFETY: the caller's promise, and the checks.
+        Ok(unsafe { slice::from_raw_parts_mut(self.array(name, count)?.as_ptr(), count) })
+    }
+
+    /// An empty array may be at any address.
+    fn array(&self, name: &str, count: usize) -> Result<NonNull<T>> {
+        if count > isize::MAX as usize / size_of::<T>() {
+            fail!(DNK_ERROR_SIZE, "`{name}` cannot be {count} long");
+        }
+        if count == 0 { Ok(NonNull::dangling()) } else { self.address(name) }
+    }
+}
+
+impl In<c_void> {
+    pub fn bytes(&self) -> In<u8> {
+        In(self.0.cast())
+    }
+}
+
+impl Out<c_void> {
+    pub fn bytes(&self) -> Out<u8> {
+        Out(self.0.cast())
+    }
+}
+
+fn check(pointer: *mut u8, alignment: usize, name: &str) -> Result<NonNull<u8>> {
+    let Some(pointer) = NonNull::new(pointer) else {
+        fail!(DNK_ERROR_ARGUMENT, "`{name}` is null")
+    };
+    if !pointer.addr().get().is_multiple_of(alignment) {
+        fail!(DNK_ERROR_ALIGNMENT, "`{name}` has the wrong alignment: it needs {alignment}");
+    }
+    Ok(pointer)
+}
+
+/// Keeps reserved fields free to take a meaning later.
+pub fn check_reserved(reserved: &[usize], name: &str) -> Result {
+    if reserved.iter().any(|&word| word != 0) {
+        fail!(DNK_ERROR_ARGUMENT, "`{name}` has reserved fields set: start it as {{0}}");
+    }
+    Ok(())
+}
