@@ -6,7 +6,7 @@ use std::path::Path;
 use prost::bytes::Bytes;
 
 use crate::graph::Graph;
-use crate::import::{Request, onnx};
+use crate::import::{Request, onnx, tflite};
 use crate::{Error, Result};
 
 /// The largest source file: protobuf's own limit.
@@ -41,5 +41,9 @@ pub fn import(path: &Path, parameters: Option<&Path>, request: &Request) -> Resu
     ensure!(!bytes.starts_with(&dunnock_runtime::format::MAGIC), "it is already a Dunnock model");
     let folder =
         path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
+    if tflite::recognizes(&bytes) || extension == "tflite" {
+        return tflite::import(&bytes, request);
+    }
     onnx::import(bytes, folder, request)
 }

@@ -3,6 +3,7 @@
 pub mod metadata;
 mod missing;
 pub mod onnx;
+pub mod tflite;
 
 use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap};

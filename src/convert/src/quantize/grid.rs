@@ -21,6 +21,20 @@ impl Grid {
         Self { scale, zero: (-128.0 - low / scale).round() as i8 }
     }
 
+    /// A grid on which all of `reals` lie, if there is one.
+    pub fn holding(reals: &[f32]) -> Option<Self> {
+        let (low, high) =
+            reals.iter().fold((0f32, 0f32), |(low, high), &x| (low.min(x), high.max(x)));
+        let spanning = |steps: u8| {
+            let scale = (high - low) / f32::from(steps);
+            Self { scale, zero: (-128.0 - low / scale).round() as i8 }
+        };
+        let holds = |grid: &Self| {
+            reals.iter().all(|&x| (grid.real(grid.nearest(x)) - x).abs() <= 1e-3 * grid.scale)
+        };
+        (1..=255).rev().map(spanning).find(|grid| grid.scale.is_normal() && holds(grid))
+    }
+
     /// The grid of a `Quantize` or `Dequantize` of bytes that has one constant scale. For `U8`, it is
     /// that of the integers less 128.
     pub fn of(graph: &Graph, node: &Node) -> Option<Self> {

@@ -93,8 +93,15 @@ fn hoist(graph: &mut Graph, node: &Node) -> Result<Option<Value>> {
         {
             (node.op, vec![x])
         }
-        Op::Pad(_) if node.input(1).is_none() => {
-            (node.op, vec![x, graph.add_constant(Tensor::scalar(grid.zero))])
+        Op::Gather(_) | Op::GatherElements(_) | Op::GatherNd(_) => {
+            (node.op, [x].into_iter().chain(node.input(1)).collect())
+        }
+        Op::Pad(_) => {
+            let fill = node.input(1).map_or(Some(0.0), |fill| graph.as_scalar(fill));
+            let Some(fill) = fill.filter(|&fill| grid.real(grid.nearest(fill)) == fill) else {
+                return Ok(None);
+            };
+            (node.op, vec![x, graph.add_constant(Tensor::scalar(grid.nearest(fill)))])
         }
         Op::Pool(pool @ Pool { kind: PoolKind::Max, .. }) => {
             (pooling(pool, grid, grid, UNLIMITED).into(), vec![x])
@@ -186,15 +193,22 @@ fn as_unary(graph: &Graph, node: &Node) -> Option<(Unary, Value)> {
         let values = graph.constant(node.input(index)?)?.elements::<f32>().ok()?;
         values.first().copied().filter(|first| values.iter().all(|value| value == first))
     };
-    let (alpha, beta) = match node.op {
+    let (function, alpha, beta) = match node.op {
         Op::Unary(unary) => return Some((unary, node.input(0)?)),
-        Op::ScaleShift(_) => (uniform(1)?, uniform(2)?),
-        Op::Binary(binary) if binary.function == BinaryFunction::Mul => (uniform(1)?, 0.0),
-        Op::Binary(binary) if binary.function == BinaryFunction::Add => (1.0, uniform(1)?),
+        Op::ScaleShift(_) => (UnaryFunction::Affine, uniform(1)?, uniform(2)?),
+        Op::Binary(binary) => match (binary.function, uniform(1)?) {
+            (BinaryFunction::Add, term) => (UnaryFunction::Affine, 1.0, term),
+            (BinaryFunction::Sub, term) => (UnaryFunction::Affine, 1.0, -term),
+            (BinaryFunction::Mul, factor) => (UnaryFunction::Affine, factor, 0.0),
+            (BinaryFunction::Max, least) => (UnaryFunction::Clamp, least, f32::INFINITY),
+            (BinaryFunction::Min, most) => (UnaryFunction::Clamp, f32::NEG_INFINITY, most),
+            (BinaryFunction::PRelu, slope) => (UnaryFunction::LeakyRelu, slope, 0.0),
+            _ => return None,
+        },
         _ => return None,
     };
     Some((
-        Unary { function: UnaryFunction::Affine, alpha, beta },
+        Unary { function, alpha, beta },
         node.input(0).filter(|&x| graph.shape(x) == graph.shape(node.outputs[0]))?,
     ))
 }
@@ -211,7 +225,23 @@ fn rebuild(
     let first = node.input(0).and_then(|x| integers_of(graph, x));
     match (node.op, first) {
         (Op::Conv(op), _) => conv::quantize(graph, node, op, grid, range),
-        (Op::Binary(op), _) => binary(graph, node, op.function, grid, range),
+        (Op::Binary(op), _) => {
+            let (Some(a), Some(b)) = (node.input(0), node.input(1)) else { return Ok(None) };
+            binary(graph, node, op.function, [a, b], grid, range)
+        }
+        // What `passes::affine` makes of a lone product or sum with a constant for each channel.
+        (Op::ScaleShift(_), _) if let [Some(x), Some(scale), Some(shift)] = node.inputs[..] => {
+            let is_all = |value: Value, neutral: f32| {
+                let elements =
+                    graph.constant(value).and_then(|tensor| tensor.elements::<f32>().ok());
+                elements.is_some_and(|elements| elements.iter().all(|&element| element == neutral))
+            };
+            match (is_all(scale, 1.0), is_all(shift, 0.0)) {
+                (true, _) => binary(graph, node, BinaryFunction::Add, [x, shift], grid, range),
+                (_, true) => binary(graph, node, BinaryFunction::Mul, [x, scale], grid, range),
+                _ => Ok(None),
+            }
+        }
         (Op::Pool(pool), Some((x, input))) => {
             on_integers(graph, node, pooling(pool, input, grid, range), &[x]).map(Some)
         }
@@ -241,22 +271,30 @@ fn rebuild(
     }
 }
 
+/// The integers of a dequantised value, or of a constant that was dequantised when it was imported.
+fn operand(graph: &mut Graph, reals: Value) -> Option<(Value, Grid)> {
+    let Some(tensor) = graph.constant(reals) else { return integers_of(graph, reals) };
+    let elements = tensor.elements::<f32>().ok()?;
+    let grid = Grid::holding(elements)?;
+    let integers: Vec<_> = elements.iter().map(|&real| grid.nearest(real)).collect();
+    let integers = Tensor::new(tensor.shape(), &integers).ok()?;
+    Some((graph.add_constant(integers), grid))
+}
+
 fn binary(
     graph: &mut Graph,
     node: &Node,
     function: BinaryFunction,
+    [a, b]: [Value; 2],
     output: Grid,
     range: [f32; 2],
 ) -> Result<Option<Value>> {
-    let (Some(a), Some(b), shape) = (node.input(0), node.input(1), graph.dims(node.outputs[0]))
-    else {
-        return Ok(None);
-    };
+    let shape = graph.dims(node.outputs[0]);
     let is_swapped = graph.shape(a) != shape || graph.constant(a).is_some();
     let [whole, other] = if is_swapped { [b, a] } else { [a, b] };
     let fits = graph.shape(whole) == shape && !shape.is_empty() && graph.fits_beside(other, whole);
     let (Some((a, first)), Some((b, second)), true) =
-        (integers_of(graph, whole), integers_of(graph, other), fits)
+        (integers_of(graph, whole), operand(graph, other), fits)
     else {
         return Ok(None);
     };

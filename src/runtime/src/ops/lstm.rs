@@ -31,6 +31,8 @@ record! {
         pub state: Unary,
         /// If positive, the limit on the magnitude of the arguments of `gate` and `candidate`.
         pub clip: f32,
+        /// If positive, the limit on the magnitude of the cell state.
+        pub cell_clip: f32,
     }
 }
 
@@ -65,6 +67,9 @@ impl Operator for Lstm {
                 c.iter_mut().zip(&*forget).zip(input.iter().zip(&*candidate))
             {
                 *c = forget * *c + input * candidate;
+            }
+            if self.cell_clip > 0.0 {
+                c.iter_mut().for_each(|c| *c = c.clamp(-self.cell_clip, self.cell_clip));
             }
             open(output, 2, c);
             h.copy_from_slice(c);

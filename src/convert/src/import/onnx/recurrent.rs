@@ -123,8 +123,14 @@ fn lstm(graph: &mut Graph, node: &Node, direction: Direction) -> Result<Vec<Valu
     let peepholes =
         direction.peepholes.map(|peepholes| reorder(graph, peepholes, &[0, 2, 1])).transpose()?;
     let projected = graph.fully_connected(x, input_weights, bias)?;
-    let op =
-        Lstm { reverse, gate: functions[0], candidate: functions[1], state: functions[2], clip };
+    let op = Lstm {
+        reverse,
+        gate: functions[0],
+        candidate: functions[1],
+        state: functions[2],
+        clip,
+        cell_clip: 0.0,
+    };
     graph.recurrent(op, &[Some(projected), Some(weights), lengths, h, c, peepholes])
 }
 

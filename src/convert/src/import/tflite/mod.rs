@@ -1,0 +1,217 @@
+//! The TFLite importer.
+//!
+//! Builders see real numbers only. A quantised tensor is dequantised for its readers and quantised
+//! after its writer, and `quantize::to_integers` later makes integer layers of what lies between.
+
+mod builtin;
+mod constant;
+mod control;
+mod detection;
+mod elementwise;
+mod flatbuffer;
+mod flexbuffer;
+mod index;
+mod linear;
+mod movement;
+mod node;
+mod recurrent;
+mod schema;
+mod scope;
+mod spatial;
+mod spectrum;
+mod statistics;
+
+use std::collections::{BTreeMap, HashMap};
+
+use super::{Declared, Missing, Request};
+use crate::Result;
+use crate::graph::{Graph, Value};
+use flatbuffer::Flatbuffer;
+use node::Node;
+use schema::{ElementType, Operator, Subgraph, TensorInfo};
+use scope::Scope;
+
+/// Builds an operator's outputs.
+#[derive(Clone, Copy)]
+enum Builder {
+    One(fn(&mut Graph, &Node) -> Result<Value>),
+    /// Values after the outputs are what the operator leaves in its variable inputs, in order.
+    Many(fn(&mut Graph, &Node) -> Result<Vec<Value>>),
+}
+
+fn builders() -> impl Iterator<Item = (&'static str, Builder)> {
+    let tables = [
+        detection::OPERATORS,
+        elementwise::OPERATORS,
+        index::OPERATORS,
+        linear::OPERATORS,
+        movement::OPERATORS,
+        recurrent::OPERATORS,
+        spatial::OPERATORS,
+        spectrum::OPERATORS,
+        statistics::OPERATORS,
+    ];
+    tables.into_iter().flatten().copied()
+}
+
+/// The names of the operators that can be imported.
+pub fn operators() -> Vec<&'static str> {
+    builders().map(|(name, _)| name).chain(control::OPERATORS).collect()
+}
+
+/// Whether a file starts as TFLite models do.
+pub fn recognizes(bytes: &[u8]) -> bool {
+    bytes.get(4..8) == Some(b"TFL3")
+}
+
+/// What all of a model's subgraphs share.
+struct Importer<'a> {
+    request: &'a Request,
+    subgraphs: &'a [Subgraph<'a>],
+    builders: HashMap<&'static str, Builder>,
+    /// Decoded constants, as stored and as real numbers, by subgraph and tensor.
+    constants: HashMap<[usize; 2], [Value; 2]>,
+    /// What each resource variable holds at this point of the run, by its name.
+    variables: BTreeMap<String, Value>,
+    /// The position in `Graph::states` of each resource variable that outlives a run.
+    states: BTreeMap<String, usize>,
+}
+
+pub fn import(bytes: &[u8], request: &Request) -> Result<Graph> {
+    let file = Flatbuffer::new(bytes);
+    let subgraphs = schema::read(&file)?;
+    let mut importer = Importer {
+        request,
+        subgraphs: &subgraphs,
+        builders: builders().collect(),
+        constants: HashMap::new(),
+        variables: BTreeMap::new(),
+        states: BTreeMap::new(),
+    };
+    let (mut graph, main) = (Graph::default(), &subgraphs[0]);
+    let mut scope = Scope::new(0, main, 0);
+    for &index in &main.inputs {
+        let info = &main.tensors[index];
+        let value = add_input(&mut graph, info, request);
+        scope.bind(index, value.map_err(|error| error.within(format!("input '{}'", info.name)))?);
+    }
+
+    let find = |name: &String| {
+        let index = main.tensors.iter().position(|tensor| tensor.name == *name);
+        index.ok_or_else(|| invalid!("nothing computes '{name}'"))
+    };
+    let (outputs, operators) = if request.outputs.is_empty() {
+        (main.outputs.clone(), main.operators.iter().collect())
+    } else {
+        let outputs = request.outputs.iter().map(find).collect::<Result<Vec<_>>>()?;
+        (outputs.clone(), control::needed(main, outputs))
+    };
+    importer.check_support(&operators)?;
+    importer.add_nodes(&mut graph, operators, &mut scope)?;
+    for index in outputs {
+        let info = &main.tensors[index];
+        let port_type = info
+            .element
+            .port_type()
+            .map_err(|error| error.within(format!("output '{}'", info.name)))?;
+        let [value, _] = scope.read(&mut graph, index, &mut importer.constants)?;
+        let value = graph.cast(value, port_type)?;
+        graph.add_output(&info.name, value);
+    }
+    for (name, &state) in &importer.states {
+        scope::leave(&mut graph, state, importer.variables[name])
+            .map_err(|error| error.within(format!("variable '{name}'")))?;
+    }
+    Ok(graph)
+}
+
+fn add_input(graph: &mut Graph, info: &TensorInfo, request: &Request) -> Result<Value> {
+    let declare = |(axis, &size): (usize, &usize)| match info.signature.get(axis) {
+        Some(-1) => Declared::Open(String::new()),
+        _ => Declared::Fixed(size),
+    };
+    let declared: Vec<_> = info.shape.iter().enumerate().map(declare).collect();
+    let value = request.add_input(graph, &info.name, info.element.port_type()?, Some(&declared))?;
+    graph.cast(value, info.element.data_type()?)
+}
+
+impl<'a> Importer<'a> {
+    /// Looks at `operators` of the main graph, and at every subgraph that they lead to.
+    fn check_support(&self, operators: &[&'a Operator<'a>]) -> Result<()> {
+        let mut missing = Missing::default();
+        let mut is_seen = vec![false; self.subgraphs.len()];
+        let mut pending: Vec<_> =
+            operators.iter().rev().map(|&operator| (&self.subgraphs[0], operator)).collect();
+        while let Some((subgraph, operator)) = pending.pop() {
+            let kind = &*operator.kind;
+            if !self.builders.contains_key(kind) && !control::OPERATORS.contains(&kind) {
+                missing.add(kind, subgraph.label(operator));
+            }
+            for index in control::callees(operator)? {
+                let callee = self.subgraph(index)?;
+                if !std::mem::replace(&mut is_seen[index], true) {
+                    pending.extend(callee.operators.iter().rev().map(|inner| (callee, inner)));
+                }
+            }
+        }
+        missing.check()
+    }
+
+    fn subgraph(&self, index: usize) -> Result<&'a Subgraph<'a>> {
+        let subgraph = self.subgraphs.get(index);
+        subgraph.ok_or_else(|| invalid!("the file is damaged: there is no subgraph {index}"))
+    }
+
+    fn add_nodes(
+        &mut self,
+        graph: &mut Graph,
+        operators: impl IntoIterator<Item = &'a Operator<'a>>,
+        scope: &mut Scope<'a>,
+    ) -> Result<()> {
+        for operator in operators {
+            let label = scope.source.label(operator);
+            graph.enter(label)?;
+            let outcome = match self.builders.get(&*operator.kind) {
+                Some(&builder) => self.build(graph, builder, operator, scope),
+                None => self.control(graph, operator, scope),
+            };
+            outcome.map_err(|error| error.within(format!("node '{label}' ({})", operator.kind)))?;
+        }
+        Ok(())
+    }
+
+    fn build(
+        &mut self,
+        graph: &mut Graph,
+        builder: Builder,
+        source: &'a Operator<'a>,
+        scope: &mut Scope<'a>,
+    ) -> Result<()> {
+        let tensors = &scope.source.tensors;
+        ensure!(!source.outputs.is_empty(), "it has no output");
+        let mut read = |index: usize| scope.read(graph, index, &mut self.constants);
+        let inputs = source.inputs.iter().map(|input| input.map(&mut read).transpose());
+        let node =
+            Node { source, tensors, inputs: inputs.collect::<Result<_>>()?, request: self.request };
+        let is_complex = |&index: &usize| tensors[index].element == ElementType::COMPLEX;
+        let results = match builder {
+            _ if source.inputs.iter().flatten().any(is_complex) => {
+                vec![spectrum::on_complex(graph, builder, node)?]
+            }
+            Builder::One(build) => vec![build(graph, &node)?],
+            Builder::Many(build) => build(graph, &node)?,
+        };
+        let Some((outputs, updates)) = results.split_at_checked(source.outputs.len()) else {
+            return Err(invalid!("it has {} outputs, not {}", source.outputs.len(), results.len()));
+        };
+        let variables = source.inputs.iter().flatten().filter(|&&index| tensors[index].is_variable);
+        for (&index, &value) in variables.zip(updates) {
+            scope.update(graph, index, value)?;
+        }
+        source
+            .outputs
+            .iter()
+            .zip(outputs)
+            .try_for_each(|(&index, &value)| scope.write(graph, index, value))
+    }
+}

@@ -1,0 +1,116 @@
+//! Convolution, pooling and resizing. TFLite's images are channels-last, as the graph's are.
+
+use dunnock_runtime::ops::{Coordinates, Interpolation, PoolKind, Rounding, UnaryFunction};
+
+use super::Builder::{self, One};
+use super::Node;
+use crate::Result;
+use crate::build::{Padding, Slide, constant_shape, plain_resize};
+use crate::dim::Dim;
+use crate::graph::{Graph, Value};
+
+pub const OPERATORS: &[(&str, Builder)] = &[
+    ("AVERAGE_POOL_2D", One(|graph, node| pool(graph, node, PoolKind::Average))),
+    ("CONV_2D", One(|graph, node| conv(graph, node, [0, 3, 1, 2], 3))),
+    ("Convolution2DTransposeBias", One(mediapipe_conv_transpose)),
+    ("DEPTHWISE_CONV_2D", One(|graph, node| conv(graph, node, [3, 0, 1, 2], 4))),
+    ("L2_POOL_2D", One(l2_pool)),
+    ("MAX_POOL_2D", One(|graph, node| pool(graph, node, PoolKind::Max))),
+    ("RESIZE_BILINEAR", One(|graph, node| resize(graph, node, Interpolation::Linear, 2))),
+    ("RESIZE_NEAREST_NEIGHBOR", One(|graph, node| resize(graph, node, Interpolation::Nearest, 0))),
+    ("TRANSPOSE_CONV", One(conv_transpose)),
+];
+
+/// The padding and strides, with which the options of every sliding window start.
+fn slide(node: &Node) -> Result<Slide> {
+    let options = node.options();
+    let padding = if options.flag(0)? { Padding::NONE } else { Padding::SameUpper };
+    Ok(Slide { padding, stride: [options.int(2)?, options.int(1)?], ..Slide::default() })
+}
+
+/// `order` makes the weights `[O, I, kh, kw]`. The dilations follow the `activation` field.
+fn conv(graph: &mut Graph, node: &Node, order: [i64; 4], activation: usize) -> Result<Value> {
+    let dilation = |field| node.options().scalar_or(activation + field, 1i32).map(i64::from);
+    let slide = Slide { dilation: [dilation(2)?, dilation(1)?], ..slide(node)? };
+    let weights = node.constant(graph, 1, "weights")?;
+    let weights = graph.transpose(weights, &order)?;
+    let result = graph.conv(node.input(0)?, weights, node.optional(2), slide)?;
+    node.activate(graph, result, activation)
+}
+
+fn transposed_weights(graph: &mut Graph, node: &Node) -> Result<Value> {
+    let weights = node.constant(graph, 1, "weights")?;
+    graph.transpose(weights, &[3, 0, 1, 2])
+}
+
+fn conv_transpose(graph: &mut Graph, node: &Node) -> Result<Value> {
+    let Ok([_, height, width, _]) = <[Dim; 4]>::try_from(node.sizes(graph, 0, "output shape")?)
+    else {
+        return Err(invalid!("its output shape does not have 4 sizes"));
+    };
+    let operands = [node.input(2)?, transposed_weights(graph, node)?];
+    let result =
+        graph.conv_transpose(operands, node.optional(3), 1, slide(node)?, [height, width])?;
+    node.activate(graph, result, 3)
+}
+
+/// Its options are the bytes of a C structure: the padding (1 is SAME, 2 VALID), then the strides.
+fn mediapipe_conv_transpose(graph: &mut Graph, node: &Node) -> Result<Value> {
+    let fields = node.source.custom_options.as_chunks().0.first_chunk::<3>();
+    let fields = fields.map(|fields| fields.map(|bytes| i64::from(i32::from_le_bytes(bytes))));
+    let Some([padding @ (1 | 2), across, down]) = fields else {
+        return Err(invalid!("its options are damaged"));
+    };
+    let padding = if padding == 1 { Padding::SameUpper } else { Padding::NONE };
+    let slide = Slide { padding, stride: [down, across], ..Slide::default() };
+    let (x, weights) = (node.input(0)?, transposed_weights(graph, node)?);
+    // Several output sizes suit one input size. The file says which, for the input size it declares.
+    let declared = node.source.inputs[0].map(|index| node.tensors[index].shape.clone());
+    let size = match node.output().shape[..] {
+        [_, height, width, _] if constant_shape(graph.shape(x)) == declared => {
+            [height, width].map(Dim::from)
+        }
+        _ => graph.conv_transpose_size(x, weights, slide)?,
+    };
+    graph.conv_transpose([x, weights], node.optional(2), 1, slide, size)
+}
+
+fn pooled(graph: &mut Graph, node: &Node, kind: PoolKind, x: Value) -> Result<Value> {
+    graph.pool(kind, x, [node.options().int(4)?, node.options().int(3)?], slide(node)?)
+}
+
+fn pool(graph: &mut Graph, node: &Node, kind: PoolKind) -> Result<Value> {
+    let result = pooled(graph, node, kind, node.input(0)?)?;
+    node.activate(graph, result, 5)
+}
+
+fn l2_pool(graph: &mut Graph, node: &Node) -> Result<Value> {
+    let squares = graph.map(UnaryFunction::Square, node.input(0)?)?;
+    let means = pooled(graph, node, PoolKind::Average, squares)?;
+    let result = graph.map(UnaryFunction::Sqrt, means)?;
+    node.activate(graph, result, 5)
+}
+
+/// `field` is that of `align_corners`, which `half_pixel_centers` follows.
+fn resize(
+    graph: &mut Graph,
+    node: &Node,
+    interpolation: Interpolation,
+    field: usize,
+) -> Result<Value> {
+    let (coordinates, rounding) =
+        match (node.options().flag(field)?, node.options().flag(field + 1)?) {
+            (true, true) => {
+                return Err(unsupported!("it aligns both the corners and the pixels' centres"));
+            }
+            (true, _) => (Coordinates::AlignCorners, Rounding::HalfUp),
+            (_, true) if interpolation == Interpolation::Nearest => {
+                (Coordinates::HalfPixelUnshifted, Rounding::Floor)
+            }
+            (_, true) => (Coordinates::HalfPixel, Rounding::Floor),
+            _ => (Coordinates::Asymmetric, Rounding::Floor),
+        };
+    let size = node.sizes(graph, 1, "size")?.try_into();
+    let size = size.map_err(|_| invalid!("its size is not a height and a width"))?;
+    graph.resize(node.input(0)?, plain_resize(interpolation, coordinates, rounding), size)
+}
