@@ -6,9 +6,13 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand, ValueEnum, value_parser};
 use dunnock::{Backend, Blank, ImageInput};
 
+const LEGACY: &str = "PaddlePaddle's old benchmark command also works:
+  dunnock --merged_model FILE --input_size N
+  dunnock --predict_config FILE [--predict_model DIR] --input_size N";
+
 /// Converts, runs, times and inspects neural networks.
 #[derive(Parser)]
-#[command(name = "dunnock", version)]
+#[command(name = "dunnock", version, after_help = LEGACY)]
 pub struct Arguments {
     #[command(subcommand)]
     pub command: Command,

@@ -12,6 +12,7 @@ mod bench;
 mod convert;
 mod input;
 mod inspect;
+mod legacy;
 mod load;
 #[cfg(feature = "manual")]
 mod manual;
@@ -31,7 +32,11 @@ use failure::Result;
 
 fn main() -> ExitCode {
     env_logger::init();
-    match execute(Arguments::parse()).and_then(|text| terminal::print(&text)) {
+    let outcome = match legacy::Legacy::from_command_line() {
+        Some(legacy) => legacy.run(),
+        None => execute(Arguments::parse()),
+    };
+    match outcome.and_then(|text| terminal::print(&text)) {
         Ok(()) => ExitCode::SUCCESS,
         Err(failure) => {
             // With standard error closed too, there is nobody left to tell.

@@ -8,6 +8,7 @@ use dunnock_runtime::ops::Op;
 use dunnock_runtime::{Blank, Model};
 
 use crate::graph::Graph;
+use crate::import::paddle::Parameters;
 use crate::import::{Request, ShapeRequest, SourceInput, import_with};
 use crate::{Error, Fidelity, Result, Tensor, lower, passes, quantize, source};
 
@@ -38,7 +39,7 @@ pub enum Precision {
 #[must_use]
 pub struct Converter {
     source: PathBuf,
-    parameters: Option<PathBuf>,
+    parameters: Parameters,
     shapes: Vec<ShapeRequest>,
     examples: Vec<Tensor>,
     outputs: Vec<String>,
@@ -60,7 +61,7 @@ impl Converter {
     pub fn new(source: impl Into<PathBuf>) -> Self {
         Self {
             source: source.into(),
-            parameters: None,
+            parameters: Parameters::default(),
             shapes: Vec::new(),
             examples: Vec::new(),
             outputs: Vec::new(),
@@ -80,7 +81,13 @@ impl Converter {
 
     /// Names the folder of parameters that goes with an unmerged PaddlePaddle configuration.
     pub fn parameters(self, folder: impl Into<PathBuf>) -> Self {
-        Self { parameters: Some(folder.into()), ..self }
+        Self { parameters: Parameters::Folder(folder.into()), ..self }
+    }
+
+    /// Makes up the parameters of an unmerged PaddlePaddle configuration, as Paddle's benchmark does.
+    #[doc(hidden)]
+    pub fn random_parameters(self) -> Self {
+        Self { parameters: Parameters::Random, ..self }
     }
 
     /// Gives the sizes that each axis of an input may take: of the input named, or else the next.
@@ -208,7 +215,7 @@ impl Converter {
     }
 
     fn import(&self, request: &Request) -> Result<Graph> {
-        source::import(&self.source, self.parameters.as_deref(), request)
+        source::import(&self.source, &self.parameters, request)
     }
 
     /// Adds what the user says about the inputs and outputs to what the source says.

@@ -29,5 +29,10 @@ pub use tensor::Tensor;
 /// The operators that each importer takes, by format. Not part of the stable interface.
 #[doc(hidden)]
 pub fn operators() -> Vec<(&'static str, Vec<&'static str>)> {
-    vec![("ONNX", import::onnx::operators()), ("TFLite", import::tflite::operators())]
+    vec![
+        ("ONNX", import::onnx::operators()),
+        ("TFLite", import::tflite::operators()),
+        ("Paddle", import::paddle::program::operators()),
+        ("Paddle v2", import::paddle::legacy::operators()),
+    ]
 }

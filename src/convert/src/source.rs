@@ -6,6 +6,7 @@ use std::path::Path;
 use prost::bytes::Bytes;
 
 use crate::graph::Graph;
+use crate::import::paddle::{self, Parameters};
 use crate::import::{Request, onnx, tflite};
 use crate::{Error, Result};
 
@@ -34,16 +35,28 @@ pub fn read(path: &Path) -> Result<Bytes> {
     Ok(bytes.into())
 }
 
-/// Imports a model. `parameters` is the folder that goes with an unmerged PaddlePaddle configuration.
-pub fn import(path: &Path, parameters: Option<&Path>, request: &Request) -> Result<Graph> {
-    let _ = parameters;
+/// The folder that a file is in.
+pub fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// Imports a model. `parameters` go with an unmerged PaddlePaddle configuration.
+pub fn import(path: &Path, parameters: &Parameters, request: &Request) -> Result<Graph> {
+    if path.is_dir() {
+        return paddle::import_folder(path, parameters, request);
+    }
+    let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
+    ensure!(
+        extension != "pdiparams" && !path.ends_with("__params__"),
+        "it holds only weights: name the .pdmodel, .json or __model__ beside it"
+    );
     let bytes = read(path)?;
     ensure!(!bytes.starts_with(&dunnock_runtime::format::MAGIC), "it is already a Dunnock model");
-    let folder =
-        path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
     if tflite::recognizes(&bytes) || extension == "tflite" {
         return tflite::import(&bytes, request);
     }
-    onnx::import(bytes, folder, request)
+    match paddle::Format::of(path, &bytes) {
+        Some(format) => format.import(path, &bytes, parameters, request),
+        None => onnx::import(bytes, folder_of(path), request),
+    }
 }

@@ -106,7 +106,7 @@ impl Graph {
     }
 
     /// A size that a layer finds as it runs, at most the largest value of `limit`.
-    fn count_up_to(&mut self, limit: &Dim) -> Dim {
+    pub fn count_up_to(&mut self, limit: &Dim) -> Dim {
         self.count(limit.bounds().1.max(0).try_into().unwrap_or(usize::MAX))
     }
 }

@@ -3,6 +3,7 @@
 pub mod metadata;
 mod missing;
 pub mod onnx;
+pub mod paddle;
 pub mod tflite;
 
 use std::cell::RefCell;
@@ -110,19 +111,24 @@ impl Request {
         graph.cast(constant, data_type)
     }
 
-    fn sizes(
-        &self,
-        graph: &Graph,
-        name: &str,
-        declared: Option<&[Declared]>,
-    ) -> Result<Vec<RangeInclusive<usize>>> {
+    /// The sizes that the user gives for the model's next input, if any.
+    pub fn asked(&self, graph: &Graph, name: &str) -> Option<Vec<RangeInclusive<usize>>> {
         let is_named = |name: &str| self.shapes.iter().find(|s| s.name.as_deref() == Some(name));
         let unnamed_before =
             graph.inputs.iter().filter(|port| is_named(&port.name).is_none()).count();
         let unnamed = self.shapes.iter().filter(|shape| shape.name.is_none()).nth(unnamed_before);
         let example = self.examples.get(graph.inputs.len());
         let asked = is_named(name).or(unnamed).map(|shape| shape.sizes.clone());
-        let asked = asked.or(example.map(|tensor| tensor.shape().iter().map(|&n| n..=n).collect()));
+        asked.or(example.map(|tensor| tensor.shape().iter().map(|&n| n..=n).collect()))
+    }
+
+    fn sizes(
+        &self,
+        graph: &Graph,
+        name: &str,
+        declared: Option<&[Declared]>,
+    ) -> Result<Vec<RangeInclusive<usize>>> {
+        let asked = self.asked(graph, name);
         let Some(declared) = declared else {
             return asked
                 .ok_or_else(|| invalid!("input '{name}' has no shape: give --shape {name}=..."));

@@ -1,0 +1,142 @@
+//! Operations that work element by element.
+
+use dunnock_runtime::DataType;
+use dunnock_runtime::ops::{BinaryFunction as B, Unary, UnaryFunction as U};
+
+use super::Builder::{self, One};
+use super::Node;
+use crate::Result;
+use crate::dim::Dim;
+use crate::graph::{Graph, Value};
+
+pub const OPERATORS: &[(&str, Builder)] = &[
+    ("abs", One(|graph, node| graph.map(U::Abs, node.x()?))),
+    ("assign", One(|_, node| node.x())),
+    (
+        "cast",
+        One(|graph, node| {
+            graph.cast(node.x()?, node.data_type(graph, "out_dtype", DataType::F32)?)
+        }),
+    ),
+    ("clip", One(clip)),
+    ("dropout", One(dropout)),
+    ("elementwise_add", One(|graph, node| binary(graph, node, B::Add))),
+    ("elementwise_div", One(|graph, node| binary(graph, node, B::Div))),
+    ("elementwise_max", One(|graph, node| binary(graph, node, B::Max))),
+    ("elementwise_min", One(|graph, node| binary(graph, node, B::Min))),
+    ("elementwise_mul", One(|graph, node| binary(graph, node, B::Mul))),
+    ("elementwise_pow", One(|graph, node| binary(graph, node, B::Pow))),
+    ("elementwise_sub", One(|graph, node| binary(graph, node, B::Sub))),
+    ("exp", One(|graph, node| graph.map(U::Exp, node.x()?))),
+    (
+        "gelu",
+        One(|graph, node| {
+            graph
+                .map(if node.flag("approximate", false) { U::GeluTanh } else { U::Gelu }, node.x()?)
+        }),
+    ),
+    ("hard_sigmoid", One(hard_sigmoid)),
+    ("hard_swish", One(hard_swish)),
+    ("leaky_relu", One(leaky_relu)),
+    (
+        "pow",
+        One(|graph, node| graph.with_scalar(B::Pow, node.x()?, node.float(graph, "factor", 1.0)?)),
+    ),
+    ("prelu", One(prelu)),
+    ("relu", One(|graph, node| graph.clamp(node.x()?, 0.0, f32::INFINITY))),
+    ("relu6", One(|graph, node| graph.clamp(node.x()?, 0.0, node.float(graph, "threshold", 6.0)?))),
+    ("scale", One(scale)),
+    ("sigmoid", One(|graph, node| graph.map(U::Sigmoid, node.x()?))),
+    ("silu", One(|graph, node| graph.map(U::Silu, node.x()?))),
+    ("sqrt", One(|graph, node| graph.map(U::Sqrt, node.x()?))),
+    (
+        "sum",
+        One(|graph, node| {
+            node.list("X")?.into_iter().skip(1).try_fold(node.x()?, |sum, x| graph.add(sum, x))
+        }),
+    ),
+    ("swish", One(swish)),
+    ("tanh", One(|graph, node| graph.map(U::Tanh, node.x()?))),
+];
+
+/// An `axis` other than -1 is where the operand with fewer axes starts within the other.
+fn binary(graph: &mut Graph, node: &Node, function: B) -> Result<Value> {
+    let mut operands = [node.x()?, node.input("Y")?];
+    let (axis, ranks) = (node.int(graph, "axis", -1)?, operands.map(|operand| graph.rank(operand)));
+    if axis != -1 && ranks[0] != ranks[1] {
+        let short = usize::from(ranks[1] < ranks[0]);
+        let room = ranks[1 - short] - graph.axis(operands[1 - short], axis)?;
+        let mut shape = graph.dims(operands[short]);
+        shape.resize(room, Dim::ONE);
+        operands[short] = graph.reshape(operands[short], &shape)?;
+    }
+    graph.binary(function, operands[0], operands[1])
+}
+
+fn clip(graph: &mut Graph, node: &Node) -> Result<Value> {
+    let limit = |names: &[&str], default: f32| -> Result<f32> {
+        Ok(node.numbers(graph, names)?.first().map_or(default, |&limit| limit as f32))
+    };
+    graph.clamp(node.x()?, limit(&["min", "Min"], f32::MIN)?, limit(&["max", "Max"], f32::MAX)?)
+}
+
+fn dropout(graph: &mut Graph, node: &Node) -> Result<Value> {
+    let kept = 1.0 - node.float(graph, "dropout_prob", 0.5)?;
+    match node.text("dropout_implementation", "downgrade_in_infer") {
+        "upscale_in_train" => node.x(),
+        "downgrade_in_infer" | "downscale_in_infer" => graph.affine(node.x()?, kept, 0.0),
+        other => Err(unsupported!("dropout of the kind '{other}' is not supported")),
+    }
+}
+
+fn hard_sigmoid(graph: &mut Graph, node: &Node) -> Result<Value> {
+    let (alpha, beta) = (node.float(graph, "slope", 0.2)?, node.float(graph, "offset", 0.5)?);
+    graph.unary(Unary { function: U::HardSigmoid, alpha, beta }, node.x()?)
+}
+
+fn hard_swish(graph: &mut Graph, node: &Node) -> Result<Value> {
+    let (x, offset) = (node.x()?, node.float(graph, "offset", 3.0)?);
+    let (limit, scale) = (node.float(graph, "threshold", 6.0)?, node.float(graph, "scale", 6.0)?);
+    if [offset, limit, scale] == [3.0, 6.0, 6.0] {
+        return graph.map(U::HardSwish, x);
+    }
+    let gate = graph.affine(x, 1.0 / scale, offset / scale)?;
+    let gate = graph.clamp(gate, 0.0, limit / scale)?;
+    graph.mul(x, gate)
+}
+
+fn swish(graph: &mut Graph, node: &Node) -> Result<Value> {
+    let beta = node.float(graph, "beta", 1.0)?;
+    ensure!(beta.is_normal(), "its beta is {beta}");
+    let scaled = graph.affine(node.x()?, beta, 0.0)?;
+    let result = graph.map(U::Silu, scaled)?;
+    graph.affine(result, 1.0 / beta, 0.0)
+}
+
+fn leaky_relu(graph: &mut Graph, node: &Node) -> Result<Value> {
+    let alpha = node.float(graph, "alpha", 0.02)?;
+    graph.unary(Unary { function: U::LeakyRelu, alpha, beta: 0.0 }, node.x()?)
+}
+
+fn prelu(graph: &mut Graph, node: &Node) -> Result<Value> {
+    node.check_layout()?;
+    let (x, mut slopes) = (node.x()?, node.input("Alpha")?);
+    if node.text("mode", "all") == "channel" {
+        slopes = graph.along(slopes, x, 1)?;
+    }
+    graph.binary(B::PRelu, x, slopes)
+}
+
+fn scale(graph: &mut Graph, node: &Node) -> Result<Value> {
+    let factor = node
+        .numbers(graph, &["scale", "ScaleTensor"])?
+        .first()
+        .map_or(1.0, |&factor| factor as f32);
+    let (x, bias) = (node.x()?, node.float(graph, "bias", 0.0)?);
+    let bias = if node.flag("bias_after_scale", true) { bias } else { bias * factor };
+    if graph.data_type(x) == DataType::F32 {
+        return graph.affine(x, factor, bias);
+    }
+    let scaled = graph.with_scalar(B::Mul, x, factor)?;
+    graph.with_scalar(B::Add, scaled, bias)
+}

@@ -1,0 +1,34 @@
+//! Matrix products.
+
+use super::Builder::{self, One};
+use super::Node;
+use crate::Result;
+use crate::graph::{Graph, Value};
+
+pub const OPERATORS: &[(&str, Builder)] = &[
+    ("matmul", One(|graph, node| matmul(graph, node, ["transpose_X", "transpose_Y"]))),
+    ("matmul_v2", One(|graph, node| matmul(graph, node, ["trans_x", "trans_y"]))),
+    ("mul", One(flattened_product)),
+];
+
+/// `flags` name the attributes that transpose each operand.
+fn matmul(graph: &mut Graph, node: &Node, flags: [&str; 2]) -> Result<Value> {
+    let mut operands = [node.x()?, node.input("Y")?];
+    for (operand, flag) in operands.iter_mut().zip(flags) {
+        if node.flag(flag, false) && graph.rank(*operand) > 1 {
+            *operand = graph.move_axis(*operand, -1, -2)?;
+        }
+    }
+    let product = graph.matmul(operands[0], operands[1])?;
+    graph.affine(product, node.float(graph, "alpha", 1.0)?, 0.0)
+}
+
+fn flattened_product(graph: &mut Graph, node: &Node) -> Result<Value> {
+    let (x, y) = (node.x()?, node.input("Y")?);
+    let rows = graph.axis(x, node.int(graph, "x_num_col_dims", 1)?)?;
+    let depth = graph.axis(y, node.int(graph, "y_num_col_dims", 1)?)?;
+    let shape = [&graph.shape(x)[..rows], &graph.shape(y)[depth..]].concat();
+    let (x, y) = (graph.flatten(x, rows as i64)?, graph.flatten(y, depth as i64)?);
+    let product = graph.matmul(x, y)?;
+    graph.reshape(product, &shape)
+}

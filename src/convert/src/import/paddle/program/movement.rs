@@ -1,0 +1,194 @@
+//! Operations that move elements without changing them, and those that make sizes and constants.
+
+use dunnock_runtime::DataType;
+use dunnock_runtime::format::MAX_RANK;
+use dunnock_runtime::ops::PadMode;
+
+use super::Builder::{self, Many, One};
+use super::Node;
+use crate::build::Cut;
+use crate::dim::Dim;
+use crate::graph::{Graph, Value};
+use crate::{Result, Tensor};
+
+pub const OPERATORS: &[(&str, Builder)] = &[
+    ("assign_value", One(listed)),
+    ("concat", One(concat)),
+    ("expand_v2", One(expand)),
+    (
+        "fill_constant",
+        One(|graph, node| {
+            fill(graph, node, &shape(graph, node, &["shape", "ShapeTensorList", "ShapeTensor"])?)
+        }),
+    ),
+    ("fill_constant_batch_size_like", One(fill_for_batch)),
+    ("flatten2", One(|graph, node| graph.flatten(node.x()?, node.int(graph, "axis", 1)?))),
+    ("flatten_contiguous_range", One(flatten)),
+    ("pad3d", One(pad)),
+    ("reshape2", One(reshape)),
+    ("shape", One(|graph, node| shape_of(graph, node, DataType::I32))),
+    ("shape64", One(|graph, node| shape_of(graph, node, DataType::I64))),
+    ("slice", One(slice)),
+    ("split", Many(split)),
+    ("squeeze2", One(squeeze)),
+    ("stack", One(|graph, node| graph.stack(&node.list("X")?, node.int(graph, "axis", 0)?))),
+    ("transpose2", One(|graph, node| graph.transpose(node.x()?, &node.ints(graph, "axis")?))),
+    ("unsqueeze2", One(unsqueeze)),
+];
+
+fn shape(graph: &Graph, node: &Node, names: &[&str]) -> Result<Vec<Dim>> {
+    let shape = node.sizes(graph, names)?;
+    ensure!(shape.len() <= MAX_RANK, "its shape has more than {MAX_RANK} axes");
+    Ok(shape)
+}
+
+fn shape_of(graph: &mut Graph, node: &Node, data_type: DataType) -> Result<Value> {
+    let shape = graph.dims(node.input("Input")?);
+    graph.sizes(shape.clone(), data_type, &[shape.len().into()])
+}
+
+/// A vector of the operation's type.
+fn constant(graph: &mut Graph, node: &Node, numbers: &[f64]) -> Result<Value> {
+    let data_type = node.data_type(graph, "dtype", DataType::F32)?;
+    let tensor = match data_type {
+        DataType::F32 => Tensor::vector(&numbers.iter().map(|&x| x as f32).collect::<Vec<_>>()),
+        _ => Tensor::vector(&numbers.iter().map(|&x| x as i64).collect::<Vec<_>>()),
+    };
+    let vector = graph.add_constant(tensor);
+    graph.cast(vector, data_type)
+}
+
+fn listed(graph: &mut Graph, node: &Node) -> Result<Value> {
+    let names = ["values", "fp32_values", "int32_values", "int64_values", "bool_values"];
+    let numbers =
+        names.iter().map(|name| node.numbers(graph, &[name])).collect::<Result<Vec<_>>>()?;
+    let vector = constant(graph, node, &numbers.concat())?;
+    if !node.source.numbers.contains_key("shape") {
+        return Ok(vector);
+    }
+    graph.reshape(vector, &shape(graph, node, &["shape"])?)
+}
+
+fn fill(graph: &mut Graph, node: &Node, shape: &[Dim]) -> Result<Value> {
+    let value = match node.optional("ValueTensor")? {
+        Some(value) => graph.cast(value, node.data_type(graph, "dtype", DataType::F32)?)?,
+        None => {
+            // The text is exact, where the number may have been rounded to a float.
+            let exact = node.text("str_value", "").parse().ok();
+            let number = exact.or(node.numbers(graph, &["value"])?.first().copied());
+            constant(graph, node, &[number.ok_or_else(|| invalid!("its value is missing"))?])?
+        }
+    };
+    let value = graph.reshape(value, &[])?;
+    graph.broadcast_to(value, shape)
+}
+
+fn fill_for_batch(graph: &mut Graph, node: &Node) -> Result<Value> {
+    let (x, mut shape) = (node.input("Input")?, shape(graph, node, &["shape"])?);
+    let batch = graph.shape(x)[graph.axis(x, node.int(graph, "input_dim_idx", 0)?)?].clone();
+    let axis = crate::build::resolve_axis(node.int(graph, "output_dim_idx", 0)?, shape.len())?;
+    shape[axis] = batch;
+    fill(graph, node, &shape)
+}
+
+fn axis(graph: &Graph, node: &Node) -> Result<i64> {
+    Ok(node
+        .numbers(graph, &["axis", "AxisTensor"])?
+        .first()
+        .map_or(0, |&axis| i64::from(axis as i32)))
+}
+
+fn concat(graph: &mut Graph, node: &Node) -> Result<Value> {
+    graph.concat(&node.list("X")?, axis(graph, node)?)
+}
+
+fn split(graph: &mut Graph, node: &Node) -> Result<Vec<Value>> {
+    let (x, axis) = (node.x()?, axis(graph, node)?);
+    let mut lengths = node.sizes(graph, &["sections", "SectionsTensorList"])?;
+    if lengths.is_empty() {
+        return graph.split_evenly(x, axis, node.source.outputs.len());
+    }
+    if let Some(open) = lengths.iter().position(|length| *length == -1) {
+        lengths[open] = &graph.shape(x)[graph.axis(x, axis)?] - lengths.iter().sum::<Dim>() - 1;
+    }
+    graph.split(x, axis, &lengths)
+}
+
+fn expand(graph: &mut Graph, node: &Node) -> Result<Value> {
+    let shape = shape(graph, node, &["shape", "expand_shapes_tensor", "Shape"])?;
+    let kept = |size: Dim| if size == -1 { Dim::ONE } else { size };
+    graph.expand(node.x()?, &shape.into_iter().map(kept).collect::<Vec<_>>())
+}
+
+fn flatten(graph: &mut Graph, node: &Node) -> Result<Value> {
+    let x = graph.raise_rank(node.x()?, 1)?;
+    let first = graph.axis(x, node.int(graph, "start_axis", 1)?)?;
+    let last = graph.axis(x, node.int(graph, "stop_axis", 1)?)?;
+    ensure!(first <= last, "its axes are out of order");
+    let mut shape = graph.dims(x);
+    let merged = shape.drain(first..=last).product();
+    shape.insert(first, merged);
+    graph.reshape(x, &shape)
+}
+
+fn reshape(graph: &mut Graph, node: &Node) -> Result<Value> {
+    let (x, mut shape) = (node.x()?, shape(graph, node, &["shape", "Shape", "ShapeTensor"])?);
+    for (size, own) in shape.iter_mut().zip(graph.shape(x)).filter(|(size, _)| **size == 0) {
+        size.clone_from(own);
+    }
+    graph.reshape(x, &shape)
+}
+
+fn slice(graph: &mut Graph, node: &Node) -> Result<Value> {
+    let starts = node.sizes(graph, &["starts", "StartsTensorList", "StartsTensor"])?;
+    let ends = node.sizes(graph, &["ends", "EndsTensorList", "EndsTensor"])?;
+    let (axes, dropped) = (node.ints(graph, "axes")?, node.ints(graph, "decrease_axis")?);
+    ensure!(
+        [starts.len(), ends.len()] == [axes.len(); 2] && axes.len() <= MAX_RANK,
+        "its bounds do not suit its axes"
+    );
+    let cut = |(axis, (start, end)): (i64, (Dim, Dim))| {
+        // A computed index of -1 arrives as the range -1..0.
+        let end =
+            if start == -1 && end == 0 && dropped.contains(&axis) { i64::MAX.into() } else { end };
+        Cut { axis, start, end, step: 1 }
+    };
+    let cuts: Vec<_> = axes.into_iter().zip(starts.into_iter().zip(ends)).map(cut).collect();
+    let part = graph.slice(node.input("Input")?, &cuts)?;
+    graph.squeeze(part, Some(&dropped))
+}
+
+/// Of the axes named, those that are not 1 stay.
+fn squeeze(graph: &mut Graph, node: &Node) -> Result<Value> {
+    let (x, mut axes) = (node.x()?, node.ints(graph, "axes")?);
+    if axes.is_empty() {
+        return graph.squeeze(x, None);
+    }
+    axes.retain(|&axis| {
+        graph.axis(x, axis).map_or(true, |axis| graph.shape(x)[axis].bounds().0 <= 1)
+    });
+    graph.squeeze(x, Some(&axes))
+}
+
+/// The axes are inserted one after another.
+fn unsqueeze(graph: &mut Graph, node: &Node) -> Result<Value> {
+    let axes = node.numbers(graph, &["axes", "AxesTensor", "AxesTensorList"])?;
+    axes.into_iter().try_fold(node.x()?, |x, axis| graph.unsqueeze(x, &[axis as i64]))
+}
+
+/// Paddle pads images as volumes of depth 1, and lists the amounts from the last axis back.
+fn pad(graph: &mut Graph, node: &Node) -> Result<Value> {
+    node.check_layout()?;
+    let mode = match node.text("mode", "constant") {
+        "constant" => PadMode::Constant,
+        "reflect" => PadMode::Reflect,
+        "replicate" => PadMode::Edge,
+        "circular" => PadMode::Wrap,
+        other => return Err(unsupported!("padding of the kind '{other}' is not supported")),
+    };
+    let mut amounts = node.sizes(graph, &["paddings", "Paddings"])?.as_chunks().0.to_vec();
+    amounts.extend([[Dim::ZERO, Dim::ZERO], [Dim::ZERO, Dim::ZERO]]);
+    amounts.reverse();
+    let fill = graph.scalar_like(node.float(graph, "value", 0.0)?, node.x()?)?;
+    graph.pad(node.x()?, &amounts, mode, Some(fill))
+}

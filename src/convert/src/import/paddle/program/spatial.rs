@@ -1,0 +1,206 @@
+//! Convolution, pooling and resizing, of images `[N, C, H, W]`.
+
+use dunnock_runtime::ops::{Coordinates, Interpolation, PoolKind, Reduction, Resize, Rounding};
+
+use super::Builder::{self, One};
+use super::Node;
+use crate::Result;
+use crate::build::{Fraction, Padding, Slide, plain_resize};
+use crate::dim::Dim;
+use crate::graph::{Graph, Value};
+
+pub const OPERATORS: &[(&str, Builder)] = &[
+    ("bilinear_interp_v2", One(|graph, node| resize(graph, node, Interpolation::Linear))),
+    ("conv2d", One(conv)),
+    ("conv2d_transpose", One(conv_transpose)),
+    ("depthwise_conv2d", One(conv)),
+    ("depthwise_conv2d_transpose", One(conv_transpose)),
+    ("nearest_interp_v2", One(|graph, node| resize(graph, node, Interpolation::Nearest))),
+    ("pool2d", One(pool)),
+];
+
+/// The most cells of unequal size along an axis of an adaptive pool. Each is a layer.
+const MAX_CELLS: i64 = 1024;
+
+/// Runs `build` on an input as `[N, H, W, C]`.
+fn on_image(
+    graph: &mut Graph,
+    node: &Node,
+    slot: &str,
+    build: impl FnOnce(&mut Graph, Value) -> Result<Value>,
+) -> Result<Value> {
+    node.check_layout()?;
+    graph.dims_of_rank::<4>(node.input(slot)?)?;
+    graph.with_channels_last(node.input(slot)?, build)
+}
+
+fn slide(graph: &Graph, node: &Node) -> Result<Slide> {
+    let (stride, mut dilation) =
+        (node.pair(graph, "strides", 1)?, node.pair(graph, "dilations", 1)?);
+    let padding = match (
+        node.text("padding_algorithm", "EXPLICIT"),
+        &node.small_ints(graph, "paddings")?[..],
+    ) {
+        ("SAME", _) => {
+            // Paddle drops the dilation in this mode.
+            dilation = [1; 2];
+            Padding::SameUpper
+        }
+        ("VALID", _) | ("EXPLICIT", []) => Padding::NONE,
+        ("EXPLICIT", &[height, width]) => {
+            Padding::Explicit { before: [height, width], after: [height, width] }
+        }
+        ("EXPLICIT", &[top, bottom, left, right]) => {
+            Padding::Explicit { before: [top, left], after: [bottom, right] }
+        }
+        (algorithm, pads) => return Err(invalid!("{algorithm} padding of {pads:?} is not valid")),
+    };
+    Ok(Slide { stride, dilation, padding, ceil: false })
+}
+
+fn conv(graph: &mut Graph, node: &Node) -> Result<Value> {
+    let (weights, slide) = (node.constant(graph, "Filter")?, slide(graph, node)?);
+    on_image(graph, node, "Input", |graph, x| {
+        let ([_, members, ..], groups) =
+            (graph.dims_of_rank::<4>(weights)?, node.int(graph, "groups", 1)?);
+        let channels = &graph.shape(x)[3];
+        ensure!(
+            &members * groups == *channels,
+            "{groups} groups of {members} channels do not make {channels}"
+        );
+        graph.conv(x, weights, node.optional("Bias")?, slide)
+    })
+}
+
+fn conv_transpose(graph: &mut Graph, node: &Node) -> Result<Value> {
+    let (weights, mut slide) = (node.constant(graph, "Filter")?, slide(graph, node)?);
+    let groups = node.int(graph, "groups", 1)?.try_into().unwrap_or(0);
+    on_image(graph, node, "Input", |graph, x| {
+        if slide.padding == Padding::SameUpper {
+            // What is cut off is what a plain convolution would add to the input, not to the output.
+            let kernel = graph.dims_of_rank::<4>(weights)?;
+            let total = |axis: usize| {
+                let (size, stride) = (&graph.shape(x)[1 + axis], slide.stride[axis].max(1));
+                let total =
+                    ((size.ceil_div(stride) - 1) * stride + &kernel[2 + axis] - size).maximum(0);
+                total
+                    .as_constant()
+                    .ok_or_else(|| unsupported!("its SAME padding needs a fixed input size"))
+            };
+            let totals = [total(0)?, total(1)?];
+            slide.padding = Padding::Explicit {
+                before: totals.map(|all| all / 2),
+                after: totals.map(|all| all - all / 2),
+            };
+        }
+        let (least, extra) =
+            (graph.conv_transpose_size(x, weights, slide)?, node.pair(graph, "output_padding", 0)?);
+        let size = node.sizes(graph, &["output_size"])?.try_into();
+        let size = size.unwrap_or_else(|_| [0, 1].map(|axis| &least[axis] + extra[axis]));
+        graph.conv_transpose([x, weights], node.optional("Bias")?, groups, slide, size)
+    })
+}
+
+fn pool(graph: &mut Graph, node: &Node) -> Result<Value> {
+    let (kind, reduction) = match (node.text("pooling_type", ""), node.flag("exclusive", true)) {
+        ("max", _) => (PoolKind::Max, Reduction::Max),
+        ("avg", true) => (PoolKind::Average, Reduction::Mean),
+        ("avg", false) => (PoolKind::AverageWithPadding, Reduction::Mean),
+        (other, _) => return Err(unsupported!("pooling of type '{other}' is not supported")),
+    };
+    let (kernel, slide) = (node.pair(graph, "ksize", 1)?, slide(graph, node)?);
+    on_image(graph, node, "X", |graph, x| match slide.padding {
+        _ if node.flag("global_pooling", false) => graph.reduce(reduction, x, &[1, 2], true),
+        _ if node.flag("adaptive", false) => adaptive_pool(graph, x, (kind, reduction), kernel),
+        // Rounding up keeps even a last window that starts beyond the image.
+        Padding::Explicit { before, after } if node.flag("ceil_mode", false) => {
+            if kind != PoolKind::AverageWithPadding {
+                let after = [0, 1].map(|axis| after[axis] + slide.stride[axis] - 1);
+                return graph.pool(
+                    kind,
+                    x,
+                    kernel,
+                    Slide { padding: Padding::Explicit { before, after }, ..slide },
+                );
+            }
+            // More padding would change the divisor. A window that the engine drops holds zeros alone.
+            let pooled = graph.pool(kind, x, kernel, Slide { ceil: true, ..slide })?;
+            (0..2).try_fold(pooled, |pooled, axis| {
+                let room = &graph.shape(x)[1 + axis] + before[axis] + after[axis] - kernel[axis];
+                let dropped =
+                    room.ceil_div(slide.stride[axis]) + 1 - &graph.shape(pooled)[1 + axis];
+                graph.pad_axis(pooled, 1 + axis as i64, [Dim::ZERO, dropped], None)
+            })
+        }
+        _ => graph.pool(kind, x, kernel, slide),
+    })
+}
+
+/// Pools an image into a grid of `cells`, which overlap unless they divide it evenly.
+fn adaptive_pool(
+    graph: &mut Graph,
+    x: Value,
+    (kind, reduction): (PoolKind, Reduction),
+    cells: [i64; 2],
+) -> Result<Value> {
+    if cells == [1, 1] {
+        return graph.reduce(reduction, x, &[1, 2], true);
+    }
+    let even = |axis: usize| graph.shape(x)[1 + axis].exact_div(cells[axis])?.as_constant();
+    if let (Some(height), Some(width)) = (even(0), even(1)) {
+        return graph.pool(
+            kind,
+            x,
+            [height, width],
+            Slide { stride: [height, width], ..Slide::default() },
+        );
+    }
+    (1..).zip(cells).try_fold(x, |x, (axis, count)| {
+        ensure!(
+            (1..=MAX_CELLS).contains(&count),
+            "its output size of {count} is not in 1..{MAX_CELLS}"
+        );
+        let size = graph.shape(x)[axis as usize].clone();
+        let cell = |index: i64| {
+            let start = (&size * index).floor_div(count);
+            let part =
+                graph.narrow(x, axis, &start, (&size * (index + 1)).ceil_div(count) - &start)?;
+            graph.reduce(reduction, part, &[axis], true)
+        };
+        let parts = (0..count).map(cell).collect::<Result<Vec<_>>>()?;
+        graph.concat(&parts, axis)
+    })
+}
+
+fn resize(graph: &mut Graph, node: &Node, interpolation: Interpolation) -> Result<Value> {
+    let (coordinates, rounding) =
+        match (node.flag("align_corners", true), node.int(graph, "align_mode", 1)?) {
+            (true, _) => (Coordinates::AlignCorners, Rounding::HalfUp),
+            (_, 0) if interpolation == Interpolation::Linear => {
+                (Coordinates::HalfPixel, Rounding::Floor)
+            }
+            _ => (Coordinates::Asymmetric, Rounding::Floor),
+        };
+    let mut op = plain_resize(interpolation, coordinates, rounding);
+    let (given, scales) =
+        (node.sizes(graph, &["OutSize", "SizeTensor"])?, node.numbers(graph, &["scale", "Scale"])?);
+    on_image(graph, node, "X", |graph, x| {
+        let size = match (given.try_into(), &scales[..]) {
+            (Ok(size), _) => size,
+            (_, &[height, .., width] | &[height @ width]) if height > 0.0 && width > 0.0 => {
+                let scales = [height as f32, width as f32];
+                if coordinates != Coordinates::AlignCorners {
+                    op = Resize { scales, ..op };
+                }
+                let scaled = |axis: usize| {
+                    let scale = Fraction::nearest(scales[axis])
+                        .ok_or_else(|| invalid!("its scale is out of range"));
+                    scale.map(|scale| scale.times(&graph.shape(x)[1 + axis]).floor())
+                };
+                [scaled(0)?, scaled(1)?]
+            }
+            _ => [node.int(graph, "out_h", -1)?.into(), node.int(graph, "out_w", -1)?.into()],
+        };
+        graph.resize(x, op, size)
+    })
+}

@@ -1,0 +1,87 @@
+//! Reductions and normalisations.
+
+use dunnock_runtime::DataType;
+use dunnock_runtime::ops::Reduction;
+
+use super::Builder::{self, Many, One};
+use super::Node;
+use crate::Result;
+use crate::dim::Dim;
+use crate::graph::{Graph, Value};
+
+pub const OPERATORS: &[(&str, Builder)] = &[
+    ("arg_max", One(arg_max)),
+    ("batch_norm", One(batch_norm)),
+    (
+        "group_norm",
+        One(|graph, node| group_norm(graph, node, node.int(graph, "groups", 1)?.into())),
+    ),
+    ("instance_norm", One(instance_norm)),
+    ("layer_norm", One(layer_norm)),
+    ("reduce_max", One(|graph, node| reduce(graph, node, Reduction::Max))),
+    ("reduce_mean", One(|graph, node| reduce(graph, node, Reduction::Mean))),
+    ("reduce_sum", One(|graph, node| reduce(graph, node, Reduction::Sum))),
+    ("softmax", One(|graph, node| graph.softmax(node.x()?, node.int(graph, "axis", -1)?, false))),
+    ("top_k", Many(top_k)),
+    ("top_k_v2", Many(top_k)),
+];
+
+fn reduce(graph: &mut Graph, node: &Node, reduction: Reduction) -> Result<Value> {
+    let (x, mut axes) = (node.x()?, node.ints(graph, "dim")?);
+    if axes.is_empty() || node.flag("reduce_all", false) {
+        axes = (0..graph.rank(x) as i64).collect();
+    }
+    let own = node.data_type(graph, "dtype", graph.data_type(x))?;
+    let x = graph.cast(x, node.data_type(graph, "out_dtype", own)?)?;
+    graph.reduce(reduction, x, &axes, node.flag("keep_dim", false))
+}
+
+fn arg_max(graph: &mut Graph, node: &Node) -> Result<Value> {
+    let (mut x, mut axis) = (node.x()?, node.int(graph, "axis", -1)?);
+    if node.flag("flatten", false) {
+        (x, axis) = (graph.reshape(x, &[(-1).into()])?, 0);
+    }
+    let indices = graph.arg_reduce(x, axis, true, false, node.flag("keepdims", false))?;
+    graph.cast(indices, node.data_type(graph, "dtype", DataType::I64)?)
+}
+
+fn top_k(graph: &mut Graph, node: &Node) -> Result<Vec<Value>> {
+    let k = node.sizes(graph, &["k", "K"])?.pop().unwrap_or(Dim::ONE);
+    Ok(graph.top_k(node.x()?, k, node.int(graph, "axis", -1)?, node.flag("largest", true))?.into())
+}
+
+fn epsilon(graph: &Graph, node: &Node) -> Result<f32> {
+    node.float(graph, "epsilon", 1e-5)
+}
+
+fn batch_norm(graph: &mut Graph, node: &Node) -> Result<Value> {
+    node.check_layout()?;
+    let mut or = |slot, default| {
+        node.optional(slot).map(|given| given.unwrap_or_else(|| graph.scalar(default)))
+    };
+    let parameters =
+        [or("Scale", 1.0)?, or("Bias", 0.0)?, node.input("Mean")?, node.input("Variance")?];
+    graph.batch_norm(node.x()?, parameters, epsilon(graph, node)?, 1)
+}
+
+fn layer_norm(graph: &mut Graph, node: &Node) -> Result<Value> {
+    let (x, axis) = (node.x()?, node.int(graph, "begin_norm_axis", 1)?);
+    let shape = graph.shape(x)[graph.axis(x, axis)?..].to_vec();
+    let mut shaped =
+        |slot| node.optional(slot)?.map(|vector| graph.reshape(vector, &shape)).transpose();
+    let affine = [shaped("Scale")?, shaped("Bias")?];
+    graph.layer_norm(x, axis, affine, epsilon(graph, node)?, false)
+}
+
+fn instance_norm(graph: &mut Graph, node: &Node) -> Result<Value> {
+    let x = node.x()?;
+    group_norm(graph, node, graph.shape(x)[graph.axis(x, 1)?].clone())
+}
+
+fn group_norm(graph: &mut Graph, node: &Node, groups: Dim) -> Result<Value> {
+    node.check_layout()?;
+    let groups = groups.as_usize().ok_or_else(|| invalid!("it cannot have {groups} groups"))?;
+    let (affine, epsilon) =
+        ([node.optional("Scale")?, node.optional("Bias")?], epsilon(graph, node)?);
+    graph.with_channels_last(node.x()?, |graph, x| graph.group_norm(x, groups, affine, epsilon))
+}
