@@ -15,6 +15,8 @@
 //! ```
 #![forbid(unsafe_code)]
 
+#[cfg(feature = "cuda")]
+pub use dunnock_cuda::Cuda;
 pub use dunnock_runtime::memory::{Heap, Lease, Usage};
 pub use dunnock_runtime::{
     Backend, Blank, ColorSpace, Ctc, DataType, Element, Error, Executor, Frame, ImageInput, Model,

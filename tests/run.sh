@@ -48,6 +48,7 @@ stage_arm() {
 }
 
 stage_python() {
+    tests/cuda/build.sh
     cargo build -q --workspace
     cargo build -q --workspace --target $ARMV7
     cargo build -q --workspace --target $AARCH64

@@ -39,5 +39,10 @@ pub fn model(
 pub fn session(task: &Task, examples: &[Input]) -> Result<Session<'static>> {
     let model = model(&task.model, &task.conversion, &task.meaning, examples)?;
     let options = Options::new().threads(task.threads.into()).backend(task.backend);
+    #[cfg(feature = "cuda")]
+    let options = {
+        static CUDA: dunnock::Cuda = dunnock::Cuda::new();
+        options.accelerator(&CUDA)
+    };
     Session::new(&model, &options).about(&task.model)
 }

@@ -106,7 +106,13 @@ impl dnk_options {
             fail!(DNK_ERROR_ARGUMENT, "there is no backend {}", self.backend);
         };
         let mut settings = Options::new().threads(self.threads.max(1)).backend(backend);
-        if self.backend == DNK_BACKEND_CUDA {
+        #[cfg(feature = "cuda")]
+        {
+            // Sessions share a device's weights and memory, and C has no handle to keep them in.
+            static CUDA: dunnock_cuda::Cuda = dunnock_cuda::Cuda::new();
+            settings = settings.accelerator(&CUDA);
+        }
+        if self.backend == DNK_BACKEND_CUDA && cfg!(not(feature = "cuda")) {
             fail!(DNK_ERROR_UNAVAILABLE, "the cuda backend needs a build with the `cuda` feature");
         }
         if let Some(executor) = self.executor.optional("executor")? {

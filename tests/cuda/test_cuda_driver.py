@@ -1,0 +1,131 @@
+"""How the CUDA backend uses NVRTC and the driver, and how it fails."""
+
+import ctypes
+import ctypes.util
+import json
+
+import pytest
+from conftest import PROGRAM, Refused
+from networks import Network, save
+from rig import BUILD, KERNELS, NVRTC, Gpu, device_count, double, double_only
+
+
+@pytest.fixture
+def gpu(tmp_path):
+    return Gpu(tmp_path)
+
+
+@pytest.fixture
+def model(gpu):
+    """Its weights take 3,584 + 2,112 bytes, its input 768 and its output 2,304."""
+    net = Network()
+    x = net.Relu(net.Conv(net.input([1, 3, 8, 8]), net.weights(32, 3, 3, 3)))
+    return gpu.convert(save(gpu, net.model(net.Conv(x, net.weights(16, 32, 1, 1)))))
+
+
+def backend(gpu, model, name, runs=1):
+    flags = ["--backend", name, "--runs", runs, "--warmup", 0, "--json"]
+    return json.loads(gpu.call("bench", model, *flags))["backend"]
+
+
+def assert_refused_but_auto_runs(gpu, model, message):
+    with pytest.raises(Refused, match=message):
+        backend(gpu, model, "cuda")
+    assert not backend(gpu, model, "auto").startswith("cuda")
+
+
+def test_auto_takes_the_first_gpu_and_a_missing_one_is_an_error(gpu, model):
+    assert backend(gpu, model, "auto") == "cuda:0"
+    with pytest.raises(Refused, match=f"no CUDA device 9: this machine has {device_count()}"):
+        backend(gpu, model, "cuda:9")
+
+
+@double_only
+@pytest.mark.parametrize(("architecture", "kind"), [(53, "cubin"), (120, "cubin"), (990, "ptx")])
+def test_nvrtc_compiles_every_kernel_once_without_a_warning(gpu, model, architecture, kind):
+    cache = gpu.path()
+    gpu.settings |= {
+        "DOUBLE_ARCHITECTURES": str(architecture),
+        "XDG_CACHE_HOME": str(cache),
+        "RUST_LOG": "info",
+    }
+    backend(gpu, model, "cuda")
+    assert "compiling" in gpu.log and "NVRTC says" not in gpu.log
+    assert gpu.counters[f"{kind}_modules"] == 1
+    [entry] = cache.glob("dunnock/*")
+    assert len(KERNELS) > 20 and all(name.encode() in entry.read_bytes() for name in KERNELS)
+    backend(gpu, model, "cuda")
+    assert "compiling" not in gpu.log
+    if kind == "ptx":
+        entry.write_bytes(entry.read_bytes()[:-100])
+        backend(gpu, model, "cuda")
+        assert "compiling" in gpu.log
+
+
+@double_only
+def test_only_weights_inputs_and_outputs_are_copied_and_runs_replay(gpu, model):
+    backend(gpu, model, "cuda:1", runs=10)
+    assert gpu.counters["bytes_uploaded"] == 3584 + 2112 + 10 * 768
+    assert gpu.counters["bytes_downloaded"] == 10 * 2304
+    assert (gpu.counters["graphs_recorded"], gpu.counters["graphs_launched"]) == (1, 9)
+
+
+@double_only
+def test_a_machine_without_a_device(gpu, model):
+    gpu.settings["DOUBLE_ARCHITECTURES"] = ""
+    assert_refused_but_auto_runs(gpu, model, "no CUDA device 0: this machine has 0")
+
+
+@double_only
+def test_a_device_with_little_memory(gpu, model):
+    gpu.settings["DOUBLE_MEMORY"] = "100000"
+    assert backend(gpu, model, "auto") == "cuda:0"
+    gpu.settings["DOUBLE_MEMORY"] = "10000"
+    assert_refused_but_auto_runs(gpu, model, r"out of memory: it cannot allocate \d+ bytes")
+
+
+@double_only
+@pytest.mark.parametrize(
+    ("library", "message"), [("cuda", "needs the NVIDIA driver"), ("nvrtc", "needs NVRTC")]
+)
+def test_a_missing_library(gpu, model, library, message):
+    if ctypes.util.find_library(library):
+        pytest.skip(f"this machine has lib{library}")
+    gpu.libraries.remove(double() if library == "cuda" else NVRTC)
+    gpu.settings["XDG_CACHE_HOME"] = str(gpu.path())
+    assert_refused_but_auto_runs(gpu, model, message)
+
+
+@double_only
+def test_the_default_build_has_no_trace_of_it(dunnock, model):
+    assert b"cuLaunchKernel" not in PROGRAM.read_bytes()
+    with pytest.raises(Refused, match="`cuda` feature"):
+        dunnock.call("bench", model, "--backend", "cuda")
+
+
+@double_only
+def test_the_double_refuses_a_missing_context_and_a_foreign_pointer(gpu, model):
+    backend(gpu, model, "cuda")
+    cubin = max((BUILD / "cache/dunnock").glob("*sm_87"), key=lambda path: path.stat().st_mtime)
+    driver = ctypes.CDLL(str(double() / "libcuda.so"))
+    contexts, memory = (
+        [ctypes.c_void_p(), ctypes.c_void_p()],
+        [ctypes.c_void_p(), ctypes.c_void_p()],
+    )
+    stream, module, kernel = (ctypes.c_void_p() for _ in range(3))
+    size, words, new = ctypes.c_size_t(4), ctypes.create_string_buffer(256), ctypes.byref
+
+    assert driver.cuInit(0) == 0
+    assert driver.cuMemAlloc_v2(new(memory[0]), size) == 201  # CUDA_ERROR_INVALID_CONTEXT
+    for device in [0, 1]:
+        assert driver.cuDevicePrimaryCtxRetain(new(contexts[device]), device) == 0
+        assert driver.cuCtxPushCurrent_v2(contexts[device]) == 0
+        assert driver.cuMemAlloc_v2(new(memory[device]), size) == 0
+    assert driver.cuStreamCreate(new(stream), 1) == 0
+    assert driver.cuModuleLoadData(new(module), cubin.read_bytes()) == 0
+    assert driver.cuModuleGetFunction(new(kernel), module, b"cuda_copy") == 0
+    for pointer, is_local in zip(memory, [False, True], strict=True):
+        arguments = (ctypes.c_void_p * 3)(*map(ctypes.addressof, [pointer, pointer, words]))
+        launch = driver.cuLaunchKernel(kernel, 1, 1, 1, 256, 1, 1, 0, stream, arguments, None)
+        copy = driver.cuMemcpyHtoDAsync_v2(pointer, words, size, stream)
+        assert (launch == 0, copy == 0) == (is_local, is_local)
