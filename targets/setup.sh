@@ -47,6 +47,7 @@ build_standard_library() {
 }
 
 packages=(qemu-user qemu-system-arm gcc-arm-linux-gnueabihf libc6-dev-armhf-cross)
+packages+=(cmake g++ make pkg-config valgrind)
 # On an aarch64 machine the native compiler already answers to aarch64-linux-gnu-gcc.
 [ "$(uname -m)" = aarch64 ] || packages+=(gcc-aarch64-linux-gnu libc6-dev-arm64-cross)
 install_debian_packages "${packages[@]}"

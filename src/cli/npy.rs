@@ -3,11 +3,9 @@
 use std::io::Write;
 use std::path::Path;
 
-use dunnock::DataType;
-use npyz::{DType, Endianness, NpyHeader, Order, TypeChar};
-
 use crate::array::Array;
 use crate::failure::Result;
+use dunnock::DataType;
 
 pub const MAGIC: &[u8] = b"\x93NUMPY";
 
@@ -22,31 +20,48 @@ const TYPES: [(DataType, &str); 7] = [
     (DataType::Bool, "b1"),
 ];
 
+/// What a file says of itself, in the text of a Python dictionary.
+struct Header<'a> {
+    /// Such as `<f4`: byte order, kind and size.
+    kind: &'a str,
+    column_major: bool,
+    shape: Vec<usize>,
+}
+
+/// The header, and the data after it.
+fn split(file: &[u8]) -> Option<(Header<'_>, &[u8])> {
+    let (length, rest) = match file.strip_prefix(MAGIC)? {
+        [1, _, a, b, rest @ ..] => (u32::from_le_bytes([*a, *b, 0, 0]), rest),
+        [2 | 3, _, a, b, c, d, rest @ ..] => (u32::from_le_bytes([*a, *b, *c, *d]), rest),
+        _ => return None,
+    };
+    let (text, data) = rest.split_at_checked(length as usize)?;
+    let text = str::from_utf8(text).ok()?;
+    let value = |key| Some(text.split_once(key)?.1.split_once(':')?.1.trim_start());
+    let kind = value("descr")?.strip_prefix(['\'', '"']);
+    let kind = kind.map_or(Some("of records"), |rest| rest.split(['\'', '"']).next())?;
+    let order = value("fortran_order")?.split([',', ' ', '}']).next()?;
+    let column_major = ["False", "True"].iter().position(|word| *word == order)? == 1;
+    let sizes = value("shape")?.strip_prefix('(')?.split_once(')')?.0.trim().split_terminator(',');
+    let shape = sizes.map(|size| size.trim().parse().ok()).collect::<Option<_>>()?;
+    Some((Header { kind, column_major, shape }, data))
+}
+
 /// Reads an array of any numeric type, byte order and axis order.
-pub fn parse(mut file: &[u8]) -> Result<Array> {
-    let header = NpyHeader::from_reader(&mut file)?;
-    let DType::Plain(kind) = header.dtype() else { fail!("it holds records, not numbers") };
-    let (size, shape): (_, Vec<usize>) = (
-        kind.size_field() as usize,
-        header
-            .shape()
-            .iter()
-            .map(|&size| size.try_into())
-            .collect::<std::result::Result<_, _>>()?,
-    );
-    let code = format!("{}{size}", kind.type_char());
+pub fn parse(file: &[u8]) -> Result<Array> {
+    let Some((Header { kind, column_major, shape }, file)) = split(file) else {
+        fail!("its .npy header is damaged or cut short")
+    };
+    let code = kind.strip_prefix(['<', '>', '|', '=']).unwrap_or(kind);
     let kept = TYPES.iter().find(|(_, own)| *own == code);
-    if kept.is_none() && !["f8", "i2", "u2", "u4", "u8"].contains(&&*code) {
-        fail!("its type {kind} is not supported");
+    if kept.is_none() && !["f8", "i2", "u2", "u4", "u8"].contains(&code) {
+        fail!("its type {} is not supported", kind.escape_debug());
     }
+    let size: usize = code[1..].parse()?;
     let length = shape.iter().try_fold(size, |length, &size| length.checked_mul(size));
     let Some(data) = length.and_then(|length| file.get(..length)) else { fail!("it is cut short") };
-    let mut bytes = if header.order() == Order::Fortran {
-        to_row_major(data, &shape, size)
-    } else {
-        data.to_vec()
-    };
-    if kind.endianness() == Endianness::Big {
+    let mut bytes = if column_major { to_row_major(data, &shape, size) } else { data.to_vec() };
+    if kind.starts_with('>') {
         bytes.chunks_exact_mut(size).for_each(<[u8]>::reverse);
     }
     if let Some(&(data_type, _)) = kept {
@@ -55,11 +70,9 @@ pub fn parse(mut file: &[u8]) -> Result<Array> {
     let words = bytes
         .chunks_exact(size)
         .map(|bytes| bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)));
-    Ok(match kind.type_char() {
-        TypeChar::Float => Array::from_numbers(DataType::F32, shape, words.map(f64::from_bits)),
-        TypeChar::Int => {
-            Array::from_numbers(DataType::I32, shape, words.map(|word| (word as i16).into()))
-        }
+    Ok(match code {
+        "f8" => Array::from_numbers(DataType::F32, shape, words.map(f64::from_bits)),
+        "i2" => Array::from_numbers(DataType::I32, shape, words.map(|word| (word as i16).into())),
         _ => Array::from_numbers(DataType::I64, shape, words.map(|word| word as f64)),
     })
 }

@@ -326,7 +326,8 @@ pub trait Simd: Copy {
     ///
     /// # Safety
     /// `LANES` values must be readable.
-    #[inline(always)]
+    // In software this and `write_f16` are long: inlined, they are a sixth of the kernels' code.
+    #[inline(never)]
     unsafe fn read_f16(self, source: *const f16) -> Self::F32 {
         let mut lanes = [0.0; MAX_LANES];
         for (index, lane) in lanes[..Self::LANES].iter_mut().enumerate() {
@@ -340,7 +341,7 @@ pub trait Simd: Copy {
     ///
     /// # Safety
     /// `LANES` values must be writable.
-    #[inline(always)]
+    #[inline(never)]
     unsafe fn write_f16(self, target: *mut f16, a: Self::F32) {
         for (index, &lane) in self.to_array(a)[..Self::LANES].iter().enumerate() {
             // SAFETY: the caller's promise.

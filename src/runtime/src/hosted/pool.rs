@@ -8,15 +8,22 @@ use crate::{Error, Executor};
 
 pub struct Pool {
     threads: Option<ThreadPool>,
+    /// Joined on drop, which rayon does not do, so that a freed session leaves nothing behind.
+    handles: Vec<thread::JoinHandle<()>>,
     /// Threads do not survive a fork, so any other process must leave them alone.
     process: u32,
 }
 
 impl Pool {
     pub fn new(helpers: usize) -> Result<Self, Error> {
-        let builder = ThreadPoolBuilder::new().num_threads(helpers);
-        let threads = builder.thread_name(|index| format!("dunnock-{index}")).build();
-        Ok(Self { threads: Some(threads.map_err(io::Error::other)?), process: process::id() })
+        let mut handles = Vec::new();
+        let builder = ThreadPoolBuilder::new().num_threads(helpers).spawn_handler(|helper| {
+            let named = thread::Builder::new().name(format!("dunnock-{}", helper.index()));
+            handles.push(named.spawn(|| helper.run())?);
+            Ok(())
+        });
+        let threads = Some(builder.build().map_err(io::Error::other)?);
+        Ok(Self { threads, handles, process: process::id() })
     }
 
     fn is_inherited(&self) -> bool {
@@ -42,8 +49,11 @@ impl Executor for Pool {
 
 impl Drop for Pool {
     fn drop(&mut self) {
+        let (threads, handles) = (self.threads.take(), mem::take(&mut self.handles));
         if self.is_inherited() {
-            mem::forget(self.threads.take());
+            return mem::forget((threads, handles));
         }
+        drop(threads);
+        handles.into_iter().for_each(|handle| drop(handle.join()));
     }
 }

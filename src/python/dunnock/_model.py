@@ -1,0 +1,98 @@
+"""Models, and the descriptions of their inputs and outputs."""
+
+import functools
+import os
+import weakref
+from ctypes import c_size_t, c_void_p
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from . import _library as c
+
+Blank = Literal["first", "last"]
+
+# In the order of the header's codes.
+DTYPES: list[np.dtype[Any]] = [np.dtype(name) for name in ["f4", "f2", "i1", "u1", "i4", "i8", "?"]]
+BLANKS: tuple[Blank, ...] = ("first", "last")
+
+
+@dataclass(frozen=True)
+class Image:
+    """How a picture becomes an input: crop, resize, then (pixel / 255 - mean) / std.
+
+    `crop` is the share of the shorter side that a centre crop keeps; 0 stretches it all.
+    """
+
+    mean: tuple[float, float, float] = (0.0, 0.0, 0.0)
+    std: tuple[float, float, float] = (1.0, 1.0, 1.0)
+    crop: float = 0.0
+    bgr: bool = False
+
+
+@dataclass(frozen=True)
+class Port:
+    """An input or an output. `quantization` is the scale and the zero point."""
+
+    name: str
+    dtype: np.dtype[Any]
+    min_shape: tuple[int, ...]
+    max_shape: tuple[int, ...]
+    quantization: tuple[float, int] | None
+    image: Image | None
+    ctc_blank: Blank | None
+
+
+class Model:
+    """A mapped .dnk file, which any number of threads share. Do not write to it while in use."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        encoded = os.fsencode(path)
+        if b"\0" in encoded:
+            raise ValueError("the path has a NUL in it")
+        self._handle = c_void_p()
+        c.call("model_open", encoded, self._handle)
+        # A daemon thread may still be using it when the interpreter exits.
+        weakref.finalize(self, c.call, "model_free", self._handle).atexit = False
+        self._info = c.dnk_model_info()
+        c.call("model_describe", self._handle, self._info)
+        self.inputs = tuple(self._port("input", index) for index in range(self._info.inputs))
+        self.outputs = tuple(self._port("output", index) for index in range(self._info.outputs))
+        self.stateful = bool(self._info.stateful)
+
+    def __reduce__(self) -> str:
+        raise TypeError("a model cannot be copied or pickled: open its file again")
+
+    @functools.cached_property
+    def labels(self) -> tuple[str, ...]:
+        """The names of the classes or characters that the outputs score."""
+        labels = [c.dnk_string() for _ in range(self._info.labels)]
+        for index, label in enumerate(labels):
+            c.call("model_label", self._handle, index, label)
+        return tuple(label.text() for label in labels)
+
+    def arena_bytes(self, threads: int = 1) -> int:
+        """The memory that a session with this many threads needs."""
+        size = c_size_t()
+        c.call("model_arena_size", self._handle, c.size("threads", threads), size)
+        return size.value
+
+    def verify(self) -> None:
+        """Reads the whole file and compares it with its checksum."""
+        c.call("model_verify", self._handle)
+
+    def _port(self, side: str, index: int) -> Port:
+        port = c.dnk_port()
+        c.call(f"model_{side}", self._handle, index, port)
+        image = port.image
+        image = Image(tuple(image.mean), tuple(image.std), image.crop, bool(image.bgr))
+        return Port(
+            name=port.name.text(),
+            dtype=DTYPES[port.type],
+            min_shape=port.min_shape.axes(),
+            max_shape=port.max_shape.axes(),
+            quantization=(port.scale, port.zero_point) if port.scale else None,
+            image=image if port.has_image else None,
+            ctc_blank=BLANKS[port.ctc_blank - 1] if port.ctc_blank else None,
+        )

@@ -1,0 +1,106 @@
+#!/usr/bin/env bash
+# Builds a release into dist/: for each architecture a tarball, a .deb, a Python wheel and the
+# run-only program. Then it unpacks them elsewhere and runs the demo with each.
+#
+#   targets/package.sh [armhf] [arm64] [amd64]      default: the ARM ones and this machine's
+#
+# PROFILE=dev rehearses it with quick builds, to which the size limits do not apply.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+umask 022
+
+native=$(dpkg --print-architecture)
+architectures=("$@")
+[ $# -gt 0 ] || mapfile -t architectures < <(printf '%s\n' armhf arm64 "$native" | sort -u)
+version=$(sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
+cargo_out=${CARGO_TARGET_DIR:-target}
+full=release small=small small_flags=-Cforce-unwind-tables=no
+[ "${PROFILE:-}" != dev ] || full=dev small=dev small_flags=
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+
+# Lays out the program, the libraries and the manual under a prefix.
+stage() {
+    local prefix=$1 libdir=$2
+    src/capi/install.sh "$work/full" "$prefix" "$libdir"
+    install -D -t "$prefix/bin" "$work/full/dunnock"
+    local share=$prefix/share data=(install -D -m 644)
+    "${data[@]}" -t "$share/man/man1" "$work"/manual/*.1
+    gzip -9n "$share"/man/man1/*.1
+    "${data[@]}" "$work/manual/dunnock.bash" "$share/bash-completion/completions/dunnock"
+    "${data[@]}" -t "$share/zsh/vendor-completions" "$work/manual/_dunnock"
+    "${data[@]}" -t "$share/fish/vendor_completions.d" "$work/manual/dunnock.fish"
+    "${data[@]}" -t "$share/doc/dunnock" README.md LICENSE-*
+    cp -r docs "$share/doc/dunnock/"
+    "${data[@]}" -t "$share/doc/dunnock/examples" src/capi/examples/*
+    "${data[@]}" -t "$share/dunnock" models/{resnet18.onnx,cat.png,README.md}
+}
+
+# The newest glibc that these files ask for. Weak references count, since the loader insists.
+glibc_for() {
+    readelf -VW "$@" | grep -oP 'Name: GLIBC_\K[0-9]+\.[0-9]+' | sort -V | tail -1
+}
+
+make_tarball() {
+    local name=dunnock-$version-$arch
+    stage "$work/$name" lib
+    tar -C "$work" --owner=0 --group=0 --sort=name -czf "dist/$name.tar.gz" "$name"
+}
+
+make_deb() {
+    local root=$work/deb-$arch
+    stage "$root/usr" "lib/$triplet"
+    mkdir "$root/DEBIAN"
+    echo 'activate-noawait ldconfig' >"$root/DEBIAN/triggers"
+    cat >"$root/DEBIAN/control" <<CONTROL
+Package: dunnock
+Version: $version
+Architecture: $arch
+Maintainer: ${MAINTAINER:-The Dunnock developers}
+Installed-Size: $(du -sk "$root/usr" | cut -f1)
+Depends: libc6 (>= $(glibc_for "$work"/full/{dunnock,libdunnock.so})), libgcc-s1
+Section: science
+Priority: optional
+Description: neural-network inference engine for ARM boards
+ The dunnock program, the C libraries and their header, and a demo model.
+CONTROL
+    dpkg-deb --root-owner-group -Zgzip --build "$root" "dist/dunnock_${version}_$arch.deb" >/dev/null
+}
+
+make_wheel() {
+    local source=$work/python-$arch glibc
+    glibc=$(glibc_for "$work/full/libdunnock.so")
+    mkdir -p "$source/dunnock"
+    cp src/python/pyproject.toml LICENSE-* "$source"
+    cp src/python/dunnock/{*.py,py.typed} "$work/full/libdunnock.so" "$source/dunnock"
+    "$python" -m pip wheel -q --no-deps --no-build-isolation -w "$source" "$source"
+    "$python" -m wheel tags --remove --platform-tag "manylinux_${glibc/./_}_$machine" "$source"/*.whl >/dev/null
+    rm -f dist/dunnock-"$version"-*_"$machine".whl
+    mv "$source"/*.whl dist/
+}
+
+targets/setup.sh
+mkdir -p dist
+python3 -m venv "$cargo_out/package-venv"
+python=$(realpath -s "$cargo_out/package-venv/bin/python")
+export PIP_DISABLE_PIP_VERSION_CHECK=1
+"$python" -m pip install -q 'setuptools>=77' wheel numpy pillow
+cargo run -q --locked --features manual -- manual "$work/manual"
+
+for arch in "${architectures[@]}"; do
+    echo "== $arch"
+    . targets/architectures.sh
+    build=(cargo build -q --locked --target "$rust_target") built=$cargo_out/$rust_target
+    [ "$arch" != "$native" ] || build=(cargo build -q --locked) built=$cargo_out
+
+    RUSTFLAGS="${RUSTFLAGS:-} $small_flags" "${build[@]}" --profile $small --no-default-features --features cli
+    install "$built/${small/#dev/debug}/dunnock" "dist/dunnock-run-only-$version-$arch"
+    "${build[@]}" --profile $full --workspace
+    install -D -t "$work/full" "$built/${full/#dev/debug}"/{dunnock,libdunnock.so,libdunnock.a}
+
+    make_tarball
+    make_deb
+    make_wheel
+    PYTHON=$python targets/check_package.sh "$arch"
+done
+ls -l dist

@@ -1,0 +1,204 @@
+"""The installed C libraries, used from C on the host and on both ARM targets."""
+
+import itertools
+import json
+import os
+import platform
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+import small_models
+from conftest import CORES, PROGRAM, ROOT, Dunnock, command_for
+
+HERE, EXAMPLES = Path(__file__).parent, ROOT / "src/capi/examples"
+TARGETS = ["host", "cortex-a7", "cortex-a53"]
+PORTABLE, NEON = "1", "2"
+
+
+def shell(*command, **variables):
+    command, variables = list(map(str, command)), {k: str(v) for k, v in variables.items()}
+    done = subprocess.run(
+        command, env=os.environ | variables, capture_output=True, text=True, timeout=900
+    )
+    assert done.returncode == 0, f"{command}: {done.returncode}\n{done.stdout}{done.stderr}"
+    return done.stdout
+
+
+class Target:
+    """One target's libraries, installed in a folder and found there by pkg-config."""
+
+    def __init__(self, cpu, folder):
+        self.folder, self.lib = folder, folder / "lib/nested"
+        *self.emulator, program = command_for(cpu)
+        self.compiler = "gcc" if cpu == "host" else f"{Path(CORES[cpu][2]).name}-gcc"
+        shell(ROOT / "src/capi/install.sh", Path(program).parent, folder, "lib/nested")
+
+    def flags(self, *which):
+        return shell(
+            "pkg-config", *which, "dunnock", PKG_CONFIG_PATH=self.lib / "pkgconfig"
+        ).split()
+
+    def compile(self, source, *flags, suffix=""):
+        program = self.folder / (source.stem + suffix)
+        if not program.exists():
+            strict = ["-Wall", "-Wextra", "-Wno-missing-field-initializers", "-Werror", "-pthread"]
+            flags = flags or self.flags("--cflags", "--libs")
+            shell(self.compiler, *strict, source, *flags, "-o", program)
+        return program
+
+    def run(self, program, *arguments, under=None):
+        return shell(*(under or self.emulator), program, *arguments, LD_LIBRARY_PATH=self.lib)
+
+    def case(self, source, *arguments, under=None):
+        return self.run(self.compile(HERE / source), *arguments, under=under)
+
+
+@pytest.fixture(scope="module")
+def targets(tmp_path_factory):
+    return {cpu: Target(cpu, tmp_path_factory.mktemp(cpu)) for cpu in TARGETS}
+
+
+@pytest.fixture(params=TARGETS)
+def target(request, targets):
+    return targets[request.param]
+
+
+@pytest.fixture(scope="module")
+def models(tmp_path_factory):
+    """`large` and `crnn` have enough work for a session to use its threads."""
+    dunnock = Dunnock(tmp_path_factory.mktemp("models"))
+    return {
+        "tiny": small_models.convert(dunnock, small_models.classifier(8, 8)),
+        "large": small_models.convert(dunnock, small_models.classifier(48, 32)),
+        "crnn": small_models.convert(dunnock, small_models.crnn(), "--shape", "1x1x8x8..128"),
+    }
+
+
+@pytest.fixture(scope="module")
+def text():
+    """What the CRNN reads in the C tests' input, according to ONNX Runtime."""
+    line = (np.arange(800) * 37 % 101 / 64).astype(np.float32).reshape(1, 1, 8, 100)
+    (scores,) = small_models.reference(small_models.crnn(), line)
+    digits = "".join(str(c - 1) for c, _ in itertools.groupby(scores.argmax(2).flat) if c)
+    assert len(digits) > 3
+    return digits
+
+
+CALLS = {
+    "bad_arguments": "tiny",
+    "from_memory": "tiny",
+    "heap": "tiny",
+    "observer": "tiny",
+    "logs": "tiny",
+    "separate_planes": "tiny",
+    "session_outlives_its_model_and_thread": "large",
+    "own_executor": "large",
+}
+
+
+@pytest.mark.parametrize("case", CALLS)
+def test_calls(target, models, case):
+    target.case("calls.c", case, models[CALLS[case]])
+
+
+def test_the_reported_arena_is_exact(target, models, dunnock):
+    reported = json.loads(dunnock.call("inspect", models["large"], "--json"))["arena_bytes"]
+    target.case("calls.c", "exact_arena", models["large"], reported)
+
+
+@pytest.mark.parametrize(
+    ("case", "model"),
+    [
+        ("cycles_leak_nothing", "tiny"),
+        ("threaded_cycles_do_not_grow", "tiny"),
+        ("a_session_costs_its_arena", "large"),
+        ("no_allocation_in_the_callers_memory", "crnn"),
+        ("idle_workers_sleep", "large"),
+        ("forked_child_runs_and_frees", "large"),
+    ],
+)
+def test_resources(targets, models, case, model):
+    print(targets["host"].case("resources.c", case, models[model]))
+
+
+@pytest.mark.parametrize(
+    ("source", "case", "model"),
+    [("resources.c", "cycles_for_valgrind", "large"), ("calls.c", "heap", "tiny")],
+)
+def test_valgrind_finds_no_leak_or_fault(targets, models, source, case, model):
+    valgrind = ["valgrind", "-q", "--error-exitcode=3", "--leak-check=full", "--fair-sched=yes"]
+    valgrind.append(f"--suppressions={HERE / 'valgrind.supp'}")
+    targets["host"].case(source, case, models[model], under=valgrind)
+
+
+def test_a_crnn_runs_on_threads_after_static_tls_is_full(target, models, text, tmp_path):
+    shared = ["-shared", "-fPIC"]
+    filler = target.compile(HERE / "static_tls.c", "-DFILLER", *shared, "-s", suffix=".so")
+    for number in range(400):
+        shutil.copy(filler, tmp_path / f"{number}.so")
+    flags = [*shared, *target.flags("--cflags", "--libs")]
+    program = target.compile(HERE / "calls.c", *flags, suffix=".so")
+    loader = target.compile(HERE / "static_tls.c", "-ldl")
+    target.run(loader, tmp_path, program, "crnn_on_threads", models["crnn"], text)
+
+
+def test_the_library_needs_little_tls_and_only_the_c_runtime(target):
+    shell(ROOT / "targets/check_library.sh", target.lib / "libdunnock.so")
+
+
+@pytest.mark.parametrize(
+    ("cpu", "backend"),
+    [
+        ("cortex-a7", NEON),
+        ("cortex-a7,neon=off", PORTABLE),
+        ("cortex-a53", NEON),
+        ("cortex-a72", NEON),
+        ("cortex-a76", NEON),
+        *[("Nehalem", PORTABLE)] * (platform.machine() == "x86_64"),
+    ],
+)
+def test_older_cpus_meet_no_illegal_instruction(targets, models, text, cpu, backend):
+    if cpu == "Nehalem":
+        target, emulator = targets["host"], ["qemu-x86_64", "-cpu", cpu]
+    else:
+        *emulator, _ = command_for(cpu)
+        target = targets["cortex-a7" if emulator[0] == "qemu-arm" else "cortex-a53"]
+    assert target.case("calls.c", "print_backend", models["tiny"], under=emulator) == backend
+    target.case("calls.c", "crnn_on_threads", models["crnn"], text, under=emulator)
+    target.case("calls.c", "separate_planes", models["large"], under=emulator)
+
+
+def check_classify(target, program, models, folder):
+    pixels = np.random.default_rng(1).integers(0, 256, (48, 48, 3), np.uint8)
+    (folder / "picture.ppm").write_bytes(b"P6\n48 48\n255\n" + pixels.tobytes())
+    network = small_models.classifier(48, 32)
+    (scores,) = small_models.reference(network, small_models.normalised(pixels))
+    best, label, score = target.run(program, models["large"], folder / "picture.ppm").split()
+    assert (int(best), label) == (scores.argmax(), small_models.LABELS[scores.argmax()])
+    assert float(score) == pytest.approx(scores.max(), rel=1e-3)
+
+
+def test_the_classify_example(target, models, tmp_path):
+    check_classify(target, target.compile(EXAMPLES / "classify.c"), models, tmp_path)
+
+
+def test_eight_threads_match_one_bit_for_bit_in_a_static_program(target, models):
+    flags = [*target.flags("--cflags", "--libs", "--static"), "-static", "-Wl,--gc-sections"]
+    printed = target.run(target.compile(EXAMPLES / "threads.c", *flags), models["tiny"])
+    assert printed.startswith("8 threads x 200 runs") and printed.endswith(": 0 differ\n")
+
+
+def test_cmake_finds_both_libraries(targets, models, tmp_path):
+    host = targets["host"]
+    shell("cmake", "-S", EXAMPLES, "-B", tmp_path, f"-Ddunnock_DIR={host.lib / 'cmake/dunnock'}")
+    shell("cmake", "--build", tmp_path)
+    check_classify(host, tmp_path / "classify", models, tmp_path)
+    assert shell(tmp_path / "threads", models["large"]).endswith(": 0 differ\n")
+
+
+def test_firmware_boots_and_gets_the_right_answer():
+    printed = shell(ROOT / "targets/bare-metal/run.sh", DUNNOCK=PROGRAM, PROFILE="dev")
+    assert "right answers on NEON" in printed
