@@ -60,7 +60,7 @@ class Zoo(nn.Layer):  # type: ignore[misc]
                 nn.Conv2DTranspose(6, 2, 3, 2, 1, output_padding=1, groups=2),
                 nn.Conv2DTranspose(6, 1, [2, 3], [1, 2], [1, 0, 0, 1], dilation=2),
                 nn.Conv2DTranspose(6, 6, 2, 1, groups=6),
-                nn.BatchNorm2D(6, epsilon=0.1),
+                nn.BatchNorm2D(6, epsilon=1e-3),
                 nn.GroupNorm(2, 6),
                 nn.InstanceNorm2D(6),
                 nn.PReLU(6),
@@ -68,11 +68,13 @@ class Zoo(nn.Layer):  # type: ignore[misc]
         )
         self.norm = nn.LayerNorm([3, 4])
         both = {"num_layers": 2, "direction": "bidirect"}
-        self.recurrent = nn.LayerList([nn.LSTM(4, 3, **both), nn.GRU(4, 3, **both), nn.SimpleRNN(4, 3)])
+        self.recurrent = nn.LayerList(
+            [nn.LSTM(4, 3, **both), nn.GRU(4, 3, **both), nn.SimpleRNN(4, 3)]
+        )
 
     def forward(self, x: Any) -> Any:
-        part = x[:, :2, :3, :4]
-        results = images(self, x) + rows(self, part, x[:, 2:4, :3, :4])
+        parts = [x[:, first : first + 2, :3, :4].reshape([-1, 2, 3, 4]) for first in (0, 2)]
+        results = images(self, x) + rows(self, *parts)
         return paddle.concat([result.cast("float32").flatten() for result in results])
 
 

@@ -3,6 +3,7 @@
 mod cursor;
 mod files;
 pub mod legacy;
+mod pooling;
 pub mod program;
 mod sequence;
 

@@ -9,6 +9,7 @@ use crate::Result;
 use crate::build::{Padding, Slide};
 use crate::dim::Dim;
 use crate::graph::{Graph, Value};
+use crate::import::paddle::pooling;
 use crate::import::paddle::sequence::{self, Rows};
 
 pub const LAYERS: &[(&str, Builder)] = &[
@@ -114,7 +115,9 @@ fn pool(graph: &mut Graph, layer: &Layer) -> Result<Rows> {
         room % stride > 0 && room / stride + 1 == i64::from(count[axis])
     };
     let (x, slide) = (image(graph, layer, 0)?, slide(stride, pad, !(0..2).any(is_rounded_down)));
-    Ok(layer.rows(graph.with_channels_last(x, |graph, x| graph.pool(kind, x, kernel, slide))?))
+    Ok(layer.rows(
+        graph.with_channels_last(x, |graph, x| pooling::pool(graph, kind, x, kernel, slide))?,
+    ))
 }
 
 fn norm(graph: &mut Graph, layer: &Layer) -> Result<Rows> {

@@ -80,6 +80,7 @@ const RENAMED: &[[&str; 3]] = &[
     ["matmul", "transpose_x", "trans_x"],
     ["matmul", "transpose_y", "trans_y"],
     ["max", "keepdim", "keep_dim"],
+    ["max_pool2d_with_index", "kernel_size", "ksize"],
     ["mean", "axis", "dim"],
     ["mean", "keepdim", "keep_dim"],
     ["pad3d", "pad_value", "value"],
@@ -257,7 +258,9 @@ fn attributes(kind: &str, op: &Json) -> Operation {
         let name = renamed.map_or(name, |names| names[2]).to_owned();
         match &value["D"] {
             // A type that has no code here gets one that is refused if the operation needs it.
-            Json::String(text) if value["#"] == "1.a_dtype" && text != "undefined" => {
+            Json::String(text)
+                if value["#"] == "1.a_dtype" && !text.to_lowercase().starts_with("undefined") =>
+            {
                 operation.numbers.insert(name, vec![type_code(text).unwrap_or(i32::MAX).into()]);
             }
             Json::String(text) => drop(operation.texts.insert(name, text.clone())),

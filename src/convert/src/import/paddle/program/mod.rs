@@ -83,13 +83,21 @@ pub fn operators() -> Vec<&'static str> {
 /// Imports the program that was read from `path`, with the weights beside it.
 pub fn import(program: Program, path: &Path, request: &Request) -> Result<Graph> {
     let (mut graph, mut values) = (Graph::default(), HashMap::new());
+    let reads_lines = program.operations.iter().any(|operation| operation.kind == "im2sequence");
     for (name, declared) in &program.inputs {
         let data_type = parameters::data_type(declared.element)
             .map_err(|error| error.within(format!("input '{name}'")))?;
         let declare = |&size: &i64| {
             usize::try_from(size).map_or(Declared::Open(String::new()), Declared::Fixed)
         };
-        let shape: Vec<_> = declared.shape.iter().map(declare).collect();
+        let mut shape: Vec<_> = declared.shape.iter().map(declare).collect();
+        // Fluid's text recognisers declare the width they were trained at, and take any other.
+
+        if let ([_, _, _, width], true) = (&mut shape[..], reads_lines)
+            && request.asked(&graph, name).is_some_and(|sizes| sizes.len() == 4)
+        {
+            *width = Declared::Open(String::new());
+        }
         let value = request.add_input(&mut graph, name, data_type, Some(&shape))?;
         values.insert(&**name, Rows { value, sequences: None });
     }

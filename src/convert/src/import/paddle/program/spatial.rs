@@ -8,6 +8,7 @@ use crate::Result;
 use crate::build::{Fraction, Padding, Slide, plain_resize};
 use crate::dim::Dim;
 use crate::graph::{Graph, Value};
+use crate::import::paddle::pooling;
 
 pub const OPERATORS: &[(&str, Builder)] = &[
     ("bilinear_interp_v2", One(|graph, node| resize(graph, node, Interpolation::Linear))),
@@ -15,8 +16,9 @@ pub const OPERATORS: &[(&str, Builder)] = &[
     ("conv2d_transpose", One(conv_transpose)),
     ("depthwise_conv2d", One(conv)),
     ("depthwise_conv2d_transpose", One(conv_transpose)),
+    ("max_pool2d_with_index", One(|graph, node| pool(graph, node, "max"))),
     ("nearest_interp_v2", One(|graph, node| resize(graph, node, Interpolation::Nearest))),
-    ("pool2d", One(pool)),
+    ("pool2d", One(|graph, node| pool(graph, node, node.text("pooling_type", "")))),
 ];
 
 /// The most cells of unequal size along an axis of an adaptive pool. Each is a layer.
@@ -101,8 +103,8 @@ fn conv_transpose(graph: &mut Graph, node: &Node) -> Result<Value> {
     })
 }
 
-fn pool(graph: &mut Graph, node: &Node) -> Result<Value> {
-    let (kind, reduction) = match (node.text("pooling_type", ""), node.flag("exclusive", true)) {
+fn pool(graph: &mut Graph, node: &Node, pooling_type: &str) -> Result<Value> {
+    let (kind, reduction) = match (pooling_type, node.flag("exclusive", true)) {
         ("max", _) => (PoolKind::Max, Reduction::Max),
         ("avg", true) => (PoolKind::Average, Reduction::Mean),
         ("avg", false) => (PoolKind::AverageWithPadding, Reduction::Mean),
