@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from paddle.nn import functional as F
+
 import paddle
 from paddle import nn
-from paddle.nn import functional as F
 
 
 def images(net: Any, x: Any) -> list[Any]:

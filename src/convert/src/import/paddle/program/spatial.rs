@@ -118,7 +118,8 @@ fn pool(graph: &mut Graph, node: &Node, pooling_type: &str) -> Result<Value> {
         Padding::Explicit { before, after } if node.flag("ceil_mode", false) => {
             if kind != PoolKind::AverageWithPadding {
                 let after = [0, 1].map(|axis| after[axis] + slide.stride[axis] - 1);
-                return graph.pool(
+                return pooling::pool(
+                    graph,
                     kind,
                     x,
                     kernel,
