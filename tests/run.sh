@@ -23,6 +23,7 @@ stage_lint() {
     for target in $ARMV7 $AARCH64; do
         cargo clippy -q --workspace --all-targets --target "$target" -- -D warnings
     done
+    RUSTC_BOOTSTRAP=none cargo clippy -q -p dunnock-kernels --target $ARMV7 --target-dir "$TARGET/stable" -- -D warnings
     cargo clippy -q --no-default-features --features cli -- -D warnings
     cargo clippy -q -p dunnock-runtime --target armv7a-none-eabihf -- -D warnings
     ruff check -q .
@@ -43,13 +44,15 @@ emulate() {
 
 stage_arm() {
     emulate $ARMV7 cortex-a7 neon --workspace
+    # As a dependent crate builds the kernels: on plain stable Rust, with assembly for NEON.
+    RUSTC_BOOTSTRAP=none emulate $ARMV7 cortex-a7 neon -p dunnock-kernels --target-dir "$TARGET/stable"
     emulate $AARCH64 cortex-a53 neon --workspace
     emulate $AARCH64 cortex-a76 neon,dotprod,fp16 --workspace
 }
 
 stage_python() {
     tests/cuda/build.sh
-    cargo build -q --workspace
+    cargo build -q --workspace --lib --bins --examples
     cargo build -q --workspace --target $ARMV7
     cargo build -q --workspace --target $AARCH64
     pytest -q

@@ -74,25 +74,51 @@ impl Finish {
     /// Applies the function to a tile.
     #[inline(always)]
     pub fn apply<T, L: Lanes<T>>(self, lanes: L, tile: &mut [L::Vector]) {
-        match self {
-            Self::Nothing => {}
-            Self::Floor(min) => {
-                for x in tile {
-                    *x = lanes.max(lanes.splat(min), *x);
+        for x in tile {
+            *x = match self {
+                Self::Nothing => return,
+                Self::Floor(min) => lanes.max(lanes.splat(min), *x),
+                Self::Clamp(min, max) => {
+                    lanes.min(lanes.splat(max), lanes.max(lanes.splat(min), *x))
                 }
-            }
-            Self::Clamp(min, max) => {
-                for x in tile {
-                    *x = lanes.min(lanes.splat(max), lanes.max(lanes.splat(min), *x));
-                }
-            }
-            Self::HardSwish => {
-                for x in tile {
+                Self::HardSwish => {
                     let ramp = lanes.mul_add(*x, lanes.splat(1.0 / 6.0), lanes.splat(0.5));
-                    *x = lanes
-                        .mul(*x, lanes.min(lanes.splat(1.0), lanes.max(lanes.splat(0.0), ramp)));
+                    lanes.mul(*x, lanes.min(lanes.splat(1.0), lanes.max(lanes.splat(0.0), ramp)))
                 }
-            }
+            };
+        }
+    }
+
+    /// Applies the function to each pixel of a tile, and writes it to its address.
+    ///
+    /// Each arm has its own stores, so that they issue between its arithmetic and not after it.
+    ///
+    /// # Safety
+    /// Each address must have room for `V` vectors of up to `count` values.
+    #[inline(always)]
+    pub unsafe fn store<T, L: Lanes<T>, const R: usize, const V: usize>(
+        self,
+        lanes: L,
+        tile: [[L::Vector; V]; R],
+        targets: [*mut T; R],
+        count: usize,
+    ) {
+        macro_rules! store {
+            ($finish:expr) => {
+                for (&(mut pixel), target) in tile.iter().zip(&targets) {
+                    $finish.apply(lanes, &mut pixel);
+                    for (vector, &value) in pixel.iter().enumerate() {
+                        // SAFETY: the caller's promise.
+                        unsafe { lanes.write_some(target.add(vector * L::LANES), count, value) };
+                    }
+                }
+            };
+        }
+        match self {
+            Self::Nothing => store!(Self::Nothing),
+            Self::Floor(min) => store!(Self::Floor(min)),
+            Self::Clamp(min, max) => store!(Self::Clamp(min, max)),
+            Self::HardSwish => store!(Self::HardSwish),
         }
     }
 }

@@ -61,6 +61,11 @@ impl Isa {
         detect().into_iter().flatten().flat_map(with_and_without).chain([Self::PORTABLE])
     }
 
+    /// The same, with vectors of at most eight lanes.
+    pub(crate) fn narrowed(self) -> Self {
+        if self.family == Family::Avx512 { Self::plain(Family::Avx2) } else { self }
+    }
+
     /// The family of instructions.
     pub fn family(self) -> Family {
         self.family
@@ -101,7 +106,7 @@ impl Isa {
             #[cfg(target_arch = "x86_64")]
             // SAFETY: as above.
             Family::Avx512 => unsafe { simd::Avx512::new() }.run(body),
-            #[cfg(neon_intrinsics)]
+            #[cfg(neon)]
             // SAFETY: only `detect` names this family, after checking for NEON.
             Family::Neon => unsafe { simd::Neon::new() }.run(body),
             #[cfg(test)]

@@ -63,5 +63,6 @@ def test_node_cases_pass_or_are_refused(tmp_path):
         verdicts = list(pool.map(verdict, cases, folders))
     passed, refused = verdicts.count("passed"), verdicts.count("refused")
     print(f"{passed} of {len(cases)} node cases pass, and {refused} are refused")
-    assert [wrong for wrong in verdicts if wrong not in ("passed", "refused")] == []
+    wrong = [verdict for verdict in verdicts if verdict not in ("passed", "refused")]
+    assert not wrong, "\n".join(wrong)
     assert passed >= MUST_PASS

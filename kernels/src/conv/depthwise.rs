@@ -156,7 +156,9 @@ fn run_tiled<T: Element, L: Lanes<T>, const K: usize, const S: usize>(
     let (window, input, width) = (&task.layer.window, task.input, task.output.width);
     let channels = task.output.pixels.columns();
     // Long tiles cover the row, the last overlapping its neighbour, unless a short one can end it.
-    let long_end = if width < LONG || (1..=SHORT).contains(&(width % LONG)) {
+    let long_end = if const { matches!(L::REGISTERS, Registers::Armv7Low) } {
+        0
+    } else if width < LONG || (1..=SHORT).contains(&(width % LONG)) {
         width - width % LONG
     } else {
         width
@@ -281,15 +283,18 @@ impl<T: Element, const K: usize, const S: usize, const X: usize, const V: usize,
             });
             let _ = next;
         }
-        row.filters.finish.apply(lanes, sums.as_flattened_mut());
-        let mut output = row.output.wrapping_add(x * row.output_stride + channel);
-        let output_stride = row.output_stride;
-        for sums in &sums {
-            for (vector, &sum) in sums.iter().enumerate() {
-                // SAFETY: the tile lies inside the row, and has these channels.
-                unsafe { lanes.write_some(output.add(vector * L::LANES), count, sum) };
+        let mut targets = [row.output.wrapping_add(x * row.output_stride + channel); X];
+        for pixel in 1..X {
+            targets[pixel] = targets[pixel - 1].wrapping_add(row.output_stride);
+        }
+        // SAFETY: the tile lies inside the row, and has these channels.
+        unsafe {
+            if const { RAGGED } {
+                row.filters.finish.apply(lanes, sums.as_flattened_mut());
+                Finish::Nothing.store(lanes, sums, targets, count);
+            } else {
+                row.filters.finish.store(lanes, sums, targets, count);
             }
-            output = output.wrapping_add(output_stride);
         }
     }
 

@@ -70,10 +70,15 @@ pub(super) fn run<T: Element>(isa: Isa, task: Task<T>) {
     let Task { layer, input, packed, residual, finish, mut output } = task;
     let channels = output.channels();
     let (panel_stride, tap_rows) = (layer.panel_stride(), layer.tap_rows());
+    let group_columns = layer.outputs / layer.groups;
+    let has_whole_panels = layer.groups > 1 && group_columns.is_multiple_of(PANEL);
+    let isa = if layer.groups > 1 && group_columns <= PANEL { isa.narrowed() } else { isa };
     let flush = |batch: &mut Batch<T>| {
         let mut channel = channels.start;
         while channel < channels.end {
             let (inputs, shared_to) = span(layer, channel);
+            // Narrow groups are too little work to take one at a time.
+            let takes_groups = has_whole_panels && channel.is_multiple_of(group_columns);
             let product = Product {
                 weights: packed[channel / PANEL * panel_stride..].as_ptr(),
                 panel_stride,
@@ -81,7 +86,9 @@ pub(super) fn run<T: Element>(isa: Isa, task: Task<T>) {
                 tap_rows,
                 depth: inputs.len(),
                 input_offset: inputs.start,
-                columns: shared_to.min(channels.end) - channel,
+                columns: if takes_groups { channels.end } else { shared_to.min(channels.end) }
+                    - channel,
+                group_columns: if takes_groups { group_columns } else { usize::MAX },
                 output_offset: channel - channels.start,
                 residual: residual.is_some(),
                 finish,

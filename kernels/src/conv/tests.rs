@@ -248,8 +248,11 @@ fn groups_and_multipliers() {
         (9, 2, 1),
         (3, 1, 11),
         (4, 3, 7),
+        (7, 4, 8),
+        (3, 2, 24),
+        (2, 3, 32),
     ];
-    check_layers(4, 27, |rng, index| {
+    check_layers(4, 36, |rng, index| {
         let (groups, inputs, outputs) = shapes[index % shapes.len()];
         (grouped(random_window(rng), groups, inputs, outputs), [rng.usize(1..7), rng.usize(1..9)])
     });

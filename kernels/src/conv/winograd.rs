@@ -170,6 +170,7 @@ impl Tiling {
                         depth: layer.inputs,
                         input_offset: index * input_plane,
                         columns: block.len().next_multiple_of(PANEL),
+                        group_columns: usize::MAX,
                         output_offset: index * product_plane,
                         residual: false,
                         finish: Finish::Nothing,

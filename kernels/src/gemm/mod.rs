@@ -12,6 +12,8 @@
 //! Every sum runs from the bias through the taps and inputs in order, whatever the tile's shape, so a
 //! result does not depend on how the work was divided.
 
+#[cfg(neon_assembly)]
+mod armv7;
 mod list;
 mod shapes;
 mod tile;
@@ -37,7 +39,7 @@ pub struct Pixel<T> {
     pub residual: *const T,
 }
 
-/// Some consecutive panels of weights that read the same input channels.
+/// Some consecutive panels of weights, and the input channels that they read.
 #[derive(Clone, Copy)]
 pub struct Product<T> {
     /// The first panel.
@@ -54,7 +56,10 @@ pub struct Product<T> {
     pub input_offset: usize,
     /// Output channels.
     pub columns: usize,
-    /// Where they start, from [`Pixel::output`] and [`Pixel::residual`].
+    /// The output channels of a group: all of them, or whole panels. Each group's input channels
+    /// follow those of the one before.
+    pub group_columns: usize,
+    /// Where the output channels start, from [`Pixel::output`] and [`Pixel::residual`].
     pub output_offset: usize,
     pub residual: bool,
     pub finish: Finish,

@@ -11,7 +11,7 @@
 //! short tile has too few sums to hide the latency of a multiply-add. One or two pixels take a tile of
 //! one pixel by 32 channels instead.
 
-use super::tile::{Block, Tiles};
+use super::tile::{Block, PlainTiles, Tiles};
 use super::{Batch, Pixel, Product};
 use crate::Element;
 use crate::lanes::{Body, Lanes, PANEL, Registers};
@@ -35,6 +35,18 @@ enum Strip {
     SinglePixel,
 }
 
+impl Strip {
+    fn columns(self, lanes: usize) -> usize {
+        match self {
+            Self::OneVector => lanes,
+            Self::TwoVectors => 2 * lanes,
+            Self::ThreeVectors => 3 * lanes,
+            // No tile is that wide on every instruction set.
+            Self::SinglePixel => 0,
+        }
+    }
+}
+
 impl<T: Element> Body<T> for Multiply<'_, T> {
     #[inline(always)]
     fn run<L: Lanes<T>>(self, lanes: L) {
@@ -44,11 +56,16 @@ impl<T: Element> Body<T> for Multiply<'_, T> {
         let block_columns = 2 * L::LANES * (BLOCK_BYTES >> strip_bytes.max(1).ilog2()).max(1);
         let mut done = 0;
         while done < product.columns {
-            let (strip, columns) =
-                next_block::<T, L>(product.columns - done, block_columns, batch.pixels.len());
+            let (left, in_group) =
+                (product.columns - done, product.group_columns - done % product.group_columns);
+            let (strip, mut columns) =
+                next_block::<T, L>(left.min(in_group), block_columns, batch.pixels.len());
+            if columns == product.group_columns && columns == strip.columns(L::LANES) {
+                columns = left.min(columns * (2 * block_columns / columns).max(1));
+            }
             let mut block = Block::new::<L>(product, done..done + columns, batch.pixels.len());
             for (walk, pixels) in batch.regions() {
-                block.set_walk(walk);
+                block.set_walk::<L>(walk);
                 run_block(lanes, strip, pixels, &mut block);
             }
             done += columns;
@@ -103,7 +120,7 @@ fn run_block<T: Element, L: Lanes<T>>(
     // Constant conditions keep other instruction sets' tiles from being compiled for this one.
     if const { matches!(L::REGISTERS, Registers::Avx2) } {
         match strip {
-            Strip::OneVector => tiles!(lanes, pixels, block, [8, 4] x 1),
+            Strip::OneVector => tiles!(lanes, pixels, block, [8, 7, 5, 1] x 1),
             Strip::TwoVectors => tiles!(lanes, pixels, block, [6, 5, 4] x 2),
             Strip::ThreeVectors => tiles!(lanes, pixels, block, [4, 3] x 3),
             Strip::SinglePixel => tiles!(lanes, pixels, block, [1] x 4),
@@ -132,6 +149,11 @@ fn run_block<T: Element, L: Lanes<T>>(
             Strip::SinglePixel => tiles!(lanes, pixels, block, [1] x 8),
             _ => tiles!(lanes, pixels, block, [4, 3] x 2),
         }
+    } else if const { matches!(L::REGISTERS, Registers::Armv7Low) } {
+        match strip {
+            Strip::SinglePixel => tiles!(lanes, pixels, block, [1] x 4),
+            _ => tiles!(lanes, pixels, block, [4] x 2),
+        }
     } else {
         tiles!(lanes, pixels, block, [4, 1] x 2);
     }
@@ -155,7 +177,11 @@ fn run_tiles<T: Element, L: Lanes<T>, const R: usize, const V: usize>(
     block: &mut Block<T>,
 ) {
     let (tiles, rest) = pixels.as_chunks::<R>();
-    if !tiles.is_empty() {
+    // Only the tiles that do most of the work are worth a second copy.
+    if const { R * V >= L::REGISTERS.sums() - 2 && V > 1 && R > 1 } && block.is_plain(V * L::LANES)
+    {
+        lanes.run(PlainTiles(Tiles::<T, R, V> { tiles, block }));
+    } else if !tiles.is_empty() {
         lanes.run(Tiles::<T, R, V> { tiles, block });
     }
     if let Some(&last) = rest.last() {

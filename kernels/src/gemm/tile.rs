@@ -7,7 +7,7 @@ use core::ops::Range;
 
 use super::{Pixel, Product};
 use crate::Element;
-use crate::lanes::{Body, Lanes, PANEL, Panels, prefetch};
+use crate::lanes::{Body, Lanes, PANEL, Panels, Registers, prefetch};
 use crate::sweep::Walk;
 
 const CACHE_LINE: usize = 64;
@@ -17,8 +17,13 @@ pub struct Block<'a, T> {
     product: &'a Product<T>,
     columns: Range<usize>,
     walk: Walk,
+    /// Where the first strip's input channels start, and how much further each next strip's do.
+    input_offset: usize,
+    input_step: usize,
     /// Input values in one contiguous run.
     depth: usize,
+    /// Whether a pixel's inputs are one run of whole passes, as in most pointwise layers.
+    is_one_run: bool,
     /// The next address to prefetch. While one block is reused for every pixel, the one after it in
     /// memory is fetched a little at each step, so that no tile waits for main memory.
     ahead: *const u8,
@@ -27,7 +32,7 @@ pub struct Block<'a, T> {
 
 /// Input values that one pass of the unrolled loop takes from each pixel.
 const fn unrolled<T, L: Lanes<T>>() -> usize {
-    if L::BY_LANE { L::LANES } else { 4 }
+    if matches!(L::REGISTERS, Registers::Aarch64) { 8 } else { 4 }
 }
 
 impl<'a, T> Block<'a, T> {
@@ -38,11 +43,25 @@ impl<'a, T> Block<'a, T> {
         // A pass uses this many bytes of weights, and there is a pass over them for every few pixels.
         let bytes = unrolled::<T, L>() * 2 * L::LANES * size_of::<T>();
         let ahead_step = (bytes >> (pixels / L::LANES.max(6)).max(1).ilog2()).clamp(1, CACHE_LINE);
-        Self { product, columns, walk: Walk::POINT, depth: 0, ahead, ahead_step }
+        let input_offset =
+            product.input_offset + columns.start / product.group_columns * product.depth;
+        // A block is part of a group, or else several groups of one strip each.
+        let input_step = if columns.len() > product.group_columns { product.depth } else { 0 };
+        Self {
+            product,
+            columns,
+            walk: Walk::POINT,
+            input_offset,
+            input_step,
+            depth: 0,
+            is_one_run: false,
+            ahead,
+            ahead_step,
+        }
     }
 
     #[inline(always)]
-    pub fn set_walk(&mut self, walk: &Walk) {
+    pub fn set_walk<L: Lanes<T>>(&mut self, walk: &Walk) {
         (self.walk, self.depth) = (*walk, self.product.depth);
         // Neighbouring taps of a dense image are one run, which matters most with three channels.
         let columns = &mut self.walk.columns;
@@ -53,6 +72,14 @@ impl<'a, T> Block<'a, T> {
             self.depth *= columns.count;
             columns.count = 1;
         }
+        let is_one_tap = (walk.rows.count, walk.columns.count, walk.first_tap) == (1, 1, 0);
+        self.is_one_run =
+            is_one_tap && self.input_step == 0 && self.depth.is_multiple_of(unrolled::<T, L>());
+    }
+
+    /// Whether [`PlainTiles`] can compute it in strips of this width.
+    pub fn is_plain(&self, strip_columns: usize) -> bool {
+        self.is_one_run && self.columns.len().is_multiple_of(strip_columns)
     }
 }
 
@@ -70,7 +97,7 @@ impl<T: Element, const R: usize, const V: usize> Body<T> for Tiles<'_, '_, T, R,
         let last_panel = (product.columns - 1) / PANEL;
         let mut ahead = block.ahead;
         for pixels in tiles {
-            let mut column = block.columns.start;
+            let (mut column, mut offset) = (block.columns.start, block.input_offset);
             while column < block.columns.end {
                 // Blocks and strips are whole panels; saying so simplifies the addresses.
                 let panels = Panels::new::<L>(
@@ -82,7 +109,8 @@ impl<T: Element, const R: usize, const V: usize> Body<T> for Tiles<'_, '_, T, R,
                 let count = block.columns.end - column;
                 // SAFETY: the conditions of `Batch::multiply`.
                 unsafe {
-                    let sums = sum_taps::<T, L, R, V>(lanes, pixels, &panels, block, &mut ahead);
+                    let sums =
+                        sum_taps::<T, L, R, V>(lanes, pixels, offset, &panels, block, &mut ahead);
                     if count >= V * L::LANES {
                         store(lanes, sums, pixels, product, column);
                     } else {
@@ -97,7 +125,53 @@ impl<T: Element, const R: usize, const V: usize> Body<T> for Tiles<'_, '_, T, R,
                         lanes.run(StoreRagged { sums, vectors: V, pixels, product, column, count });
                     }
                 }
-                column += V * L::LANES;
+                (column, offset) = (column + V * L::LANES, offset + block.input_step);
+            }
+        }
+        block.ahead = ahead;
+    }
+}
+
+/// [`Tiles`] for a block that [is plain](Block::is_plain). With few inputs, walking taps and minding
+/// edges would cost a tenth of the time.
+pub struct PlainTiles<'a, 'b, T, const R: usize, const V: usize>(pub Tiles<'a, 'b, T, R, V>);
+
+impl<T: Element, const R: usize, const V: usize> Body<T> for PlainTiles<'_, '_, T, R, V> {
+    #[inline(always)]
+    fn run<L: Lanes<T>>(self, lanes: L) {
+        let Self(Tiles { tiles, block }) = self;
+        let (product, mut ahead, step) = (*block.product, block.ahead, block.ahead_step);
+        let (columns, offset) = (block.columns.clone(), block.input_offset);
+        let passes = (block.depth / unrolled::<T, L>()).max(1);
+        for pixels in tiles {
+            let mut inputs = [pixels[0].input; R];
+            for (input, pixel) in inputs.iter_mut().zip(pixels) {
+                *input = pixel.input.wrapping_add(offset);
+            }
+            let (mut column, mut first) = (
+                columns.start,
+                product.weights.wrapping_add(columns.start / PANEL * product.panel_stride),
+            );
+            while column < columns.end {
+                let panels = Panels::new::<L>(first, product.panel_stride, 0, usize::MAX);
+                // SAFETY: the conditions of `Batch::multiply`, and the strip is whole.
+                unsafe {
+                    let bias =
+                        if product.biased { panels.read(lanes, 0) } else { [lanes.splat(0.0); V] };
+                    let mut tile = Tile { lanes, sums: [bias; R], inputs, panels: &panels };
+                    tile.add_run(
+                        0,
+                        usize::from(product.biased) * PANEL,
+                        passes * unrolled::<T, L>(),
+                        &mut ahead,
+                        step,
+                    );
+                    store(lanes, tile.sums, pixels, &product, column);
+                }
+                (column, first) = (
+                    column + V * L::LANES,
+                    first.wrapping_add(V * L::LANES / PANEL * product.panel_stride),
+                );
             }
         }
         block.ahead = ahead;
@@ -108,6 +182,7 @@ impl<T: Element, const R: usize, const V: usize> Body<T> for Tiles<'_, '_, T, R,
 unsafe fn sum_taps<T: Element, L: Lanes<T>, const R: usize, const V: usize>(
     lanes: L,
     pixels: &[Pixel<T>; R],
+    input_offset: usize,
     panels: &Panels<T, V>,
     block: &Block<T>,
     ahead: &mut *const u8,
@@ -122,7 +197,7 @@ unsafe fn sum_taps<T: Element, L: Lanes<T>, const R: usize, const V: usize>(
         *input = pixel.input;
     }
     for row in 0..walk.rows.count {
-        let mut input = walk.row_offset(row) + product.input_offset as isize;
+        let mut input = walk.row_offset(row) + input_offset as isize;
         let mut weights = usize::from(product.biased) * PANEL
             + (walk.first_tap + row * walk.rows.taps) * tap_size;
         for _ in 0..walk.columns.count {
@@ -149,33 +224,65 @@ impl<T: Element, L: Lanes<T>, const R: usize, const V: usize> Tile<'_, T, L, R, 
         &mut self,
         mut input: isize,
         mut weights: usize,
-        depth: usize,
+        mut depth: usize,
         ahead: &mut *const u8,
         step: usize,
     ) {
+        #[cfg(neon_assembly)]
+        if const { matches!(L::REGISTERS, Registers::Armv7Low) && R == 4 && V == 2 } {
+            let inputs =
+                core::array::from_fn(|pixel| self.inputs[pixel].wrapping_offset(input).cast());
+            // SAFETY: those registers mean NEON and `f32`, so two vectors are a row of the first panel.
+            return unsafe {
+                super::armv7::add_run_4x8(
+                    self.sums.as_mut_ptr().cast(),
+                    &inputs,
+                    self.panels.first().add(weights).cast(),
+                    depth,
+                )
+            };
+        }
         let unrolled = const { unrolled::<T, L>() };
         // SAFETY: the two loops take `depth` steps in all, which the caller promises are readable.
         unsafe {
             for _ in 0..depth / unrolled {
                 prefetch(*ahead);
                 *ahead = ahead.wrapping_add(step);
-                let mut loaded = [self.lanes.splat(0.0); R];
-                if const { L::BY_LANE } {
-                    for (vector, pixel) in loaded.iter_mut().zip(&self.inputs) {
-                        *vector = self.lanes.read(pixel.offset(input));
-                    }
-                }
-                let loaded = L::BY_LANE.then_some(&loaded);
-                self.add_four(loaded, 0, input, weights);
+                let mut loaded = self.load(input);
+                self.add_four(L::BY_LANE.then_some(&loaded), 0, input, weights);
                 if const { self::unrolled::<T, L>() == 8 } {
-                    self.add_four(loaded, 4, input, weights);
+                    if const { L::LANES == 4 } {
+                        // Loading both halves at once would take more registers than there are.
+                        core::arch::asm!("", options(nostack, preserves_flags));
+                        loaded = self.load(input + 4);
+                    }
+                    self.add_four(Some(&loaded), 4, input, weights);
                 }
                 (input, weights) = (input + unrolled as isize, weights + unrolled * PANEL);
+            }
+            if const { self::unrolled::<T, L>() == 8 && L::LANES == 4 && R >= 7 }
+                && depth % unrolled >= 4
+            {
+                self.add_four(Some(&self.load(input)), 0, input, weights);
+                (input, weights, depth) = (input + 4, weights + 4 * PANEL, depth - 4);
             }
             for step in 0..depth % unrolled {
                 self.add_one(None, step, input, weights);
             }
         }
+    }
+
+    /// A vector of each pixel's inputs, if the instruction set multiplies by lanes.
+    #[inline(always)]
+    unsafe fn load(&self, input: isize) -> [L::Vector; R] {
+        let mut loaded = [self.lanes.splat(0.0); R];
+        if const { L::BY_LANE } {
+            for (vector, pixel) in loaded.iter_mut().zip(&self.inputs) {
+                // SAFETY: the caller's promise.
+                *vector = unsafe { self.lanes.read(pixel.offset(input)) };
+            }
+        }
+        loaded
     }
 
     #[inline(always)]
@@ -209,7 +316,7 @@ impl<T: Element, L: Lanes<T>, const R: usize, const V: usize> Tile<'_, T, L, R, 
         let row = unsafe { self.panels.read(lanes, weights + step * PANEL) };
         for pixel in 0..R {
             let value = match loaded {
-                Some(loaded) => lanes.lane(loaded[pixel], step),
+                Some(loaded) => lanes.lane(loaded[pixel], step % L::LANES),
                 // SAFETY: the caller's promise.
                 None => unsafe { lanes.broadcast(self.inputs[pixel].offset(input).add(step)) },
             };
@@ -239,14 +346,12 @@ unsafe fn store<T: Element, L: Lanes<T>, const R: usize, const V: usize>(
             }
         }
     }
-    product.finish.apply(lanes, sums.as_flattened_mut());
-    for (row, pixel) in sums.iter().zip(pixels) {
-        let output = pixel.output;
-        for (vector, &sum) in row.iter().enumerate() {
-            // SAFETY: as above.
-            unsafe { lanes.write(output.add(offset + vector * L::LANES), sum) };
-        }
+    let mut targets = [pixels[0].output; R];
+    for (target, pixel) in targets.iter_mut().zip(pixels) {
+        *target = pixel.output.wrapping_add(offset);
     }
+    // SAFETY: as above.
+    unsafe { product.finish.store(lanes, sums, targets, L::LANES) };
 }
 
 /// [`store`] for a strip with fewer channels than lanes. One copy serves every shape of tile.

@@ -10,7 +10,7 @@ use super::conv::Task;
 use super::integers::{Body, CHANNELS, Form, Header, Integers, MAX_ROWS, STEP};
 use crate::conv::direct::{span, widest_span};
 use crate::lanes::PANEL;
-use crate::{Convolution, Window};
+use crate::{Convolution, Image, Window};
 
 /// The most pixels in a block, which shares one pass over the weights: whole tiles of any height.
 const BLOCK_PIXELS: usize = 60;
@@ -36,7 +36,7 @@ pub fn packed_len(layer: &Convolution) -> Option<usize> {
 }
 
 pub fn scratch_bytes(layer: &Convolution) -> usize {
-    depth(layer).map_or(0, |depth| (2 * block_pixels(depth) + 1) * depth)
+    depth(layer).map_or(0, |depth| 2 * block_pixels(depth) * depth)
 }
 
 /// Packs one output channel, given its entries of a [`Header`].
@@ -101,101 +101,128 @@ fn locate<I: Integers>(
     first: usize,
     inputs: Range<usize>,
     depth: usize,
-    sources: &mut [*const i8],
+    mut sources: &mut [*const i8],
 ) {
-    let (window, input, width) = (&task.convolution.layer.window, task.input, task.output.width);
-    let (staging, runs) = task.scratch.split_at_mut(depth);
-    let tap_rows = widest_span(&task.convolution.layer);
-    let is_point = Window { stride: [1; 2], ..*window } == Window::POINT;
-    let (mut y, mut x) = (task.output.first_row + first / width, first % width);
-    for (source, run) in sources.iter_mut().zip(runs.chunks_exact_mut(2 * depth)) {
-        let (top, left) = (window.source(0, y, 0), window.source(1, x, 0));
-        let in_place = is_point
-            && inputs.len() == depth
+    let (layer, width) = (&task.convolution.layer, task.output.width);
+    let (window, input) = (&layer.window, task.input.slice_channels(inputs));
+    let windows = Windows {
+        window,
+        input,
+        zero: task.convolution.input_zero,
+        tap_rows: widest_span(layer),
+        depth,
+    };
+    let is_point = Window { stride: [1; 2], ..*window } == Window::POINT
+        && window.source(1, width - 1, 0) < input.width() as i64;
+    let (mut y, mut x, mut scratch) =
+        (task.output.first_row + first / width, first % width, &mut *task.scratch);
+    while !sources.is_empty() {
+        let line = sources.split_off_mut(..sources.len().min(width - x)).unwrap_or_default();
+        let top = window.source(0, y, 0);
+        let (start, step) = if I::FORM == Form::Signed
+            && is_point
+            && input.channels() == depth
             && top < input.height() as i64
-            && left < input.width() as i64;
-        let values = if in_place {
-            &input.pixel(top as usize, left as usize)[inputs.clone()]
+        {
+            let step = input.pixels().stride().wrapping_mul(window.stride[1] as usize);
+            (input.row(top as usize).as_ptr().wrapping_add(x.wrapping_mul(step)), step)
         } else {
-            let target = if I::FORM == Form::Signed { &mut *run } else { &mut *staging };
-            gather(
-                task.convolution.input_zero,
-                window,
-                &input.slice_channels(inputs.clone()),
-                [top, left],
-                tap_rows,
-                target,
-            );
-            &*target
+            let runs = scratch
+                .split_off_mut(..line.len() * depth * I::FORM.size())
+                .expect("a block fits the scratch");
+            windows.gather::<I>(y, x, runs);
+            (runs.as_ptr(), depth * I::FORM.size())
         };
-        let start = values.as_ptr();
-        // SAFETY: `values` has `depth` inputs, and unless the form is `Signed` they are not in `run`.
-        let values = || unsafe { core::slice::from_raw_parts(start, depth) };
-        match I::FORM {
-            Form::Signed => {}
-            Form::Unsigned => {
-                run.iter_mut().zip(values()).for_each(|(to, from)| *to = from ^ i8::MIN)
-            }
-            Form::Wide => bytemuck::cast_slice_mut::<_, i16>(run)
-                .iter_mut()
-                .zip(values())
-                .for_each(|(to, &from)| *to = from.into()),
-        }
-        *source = if I::FORM == Form::Signed { start } else { run.as_ptr() };
-        (y, x) = if x + 1 == width { (y + 1, 0) } else { (y, x + 1) };
+        line.iter_mut()
+            .enumerate()
+            .for_each(|(index, source)| *source = start.wrapping_add(index * step));
+        (y, x) = (y + 1, 0);
     }
 }
 
-/// Copies the window at `corner`, with room for `tap_rows` channels at each tap.
-#[inline(always)]
-fn gather(
+struct Windows<'a> {
+    window: &'a Window,
+    input: Image<'a, i8>,
     zero: i8,
-    window: &Window,
-    input: &crate::Image<i8>,
-    [top, left]: [i64; 2],
+    /// The room for each tap's channels.
     tap_rows: usize,
-    target: &mut [i8],
-) {
-    let ([height, width], [down, across]) =
-        (window.kernel.map(|taps| taps as usize), window.dilation.map(i64::from));
-    let is_inside = across == 1 && left >= 0 && left + width as i64 <= input.width() as i64;
-    let is_run = is_inside && input.channels() == tap_rows && input.pixels().stride() == tap_rows;
-    for row in 0..height {
-        let (target, y) =
-            (&mut target[row * width * tap_rows..][..width * tap_rows], top + row as i64 * down);
-        if !(0..input.height() as i64).contains(&y) {
-            target.fill(zero);
-            continue;
-        }
-        let pixels = input.row(y as usize);
-        if let Some(whole) = pixels.as_slice().filter(|_| is_run) {
-            copy_short(&whole[left as usize * tap_rows..][..target.len()], target);
-            continue;
-        }
-        for column in 0..width {
-            let target = &mut target[column * tap_rows..][..input.channels()];
-            match usize::try_from(left + column as i64 * across) {
-                Ok(x) if x < input.width() => copy_short(pixels.row(x), target),
-                _ => target.fill(zero),
+    depth: usize,
+}
+
+impl Windows<'_> {
+    /// Fills `runs` with the windows of output row `y`, from column `x` on.
+    #[inline(always)]
+    fn gather<I: Integers>(&self, y: usize, x: usize, runs: &mut [i8]) {
+        let Self { window, input, zero, tap_rows, depth } = *self;
+        let ([height, width], size) = (window.kernel.map(|taps| taps as usize), I::FORM.size());
+        let is_dense = window.dilation[1] == 1 && input.channels() == tap_rows;
+        for row in 0..height {
+            let source =
+                usize::try_from(window.source(0, y, row)).ok().filter(|&y| y < input.height());
+            let pixels = source.map(|y| input.row(y));
+            let whole = pixels
+                .and_then(|pixels| pixels.as_slice())
+                .filter(|_| is_dense)
+                .unwrap_or_default();
+            let (mut left, mut start) = (window.source(1, x, 0), row * width * tap_rows * size);
+            while start < runs.len() {
+                let target = &mut runs[start..][..width * tap_rows * size];
+                if let Some(taps) = usize::try_from(left * tap_rows as i64)
+                    .ok()
+                    .and_then(|at| whole.get(at..)?.get(..width * tap_rows))
+                {
+                    copy_in_form(I::FORM, taps, target);
+                } else {
+                    for column in 0..width {
+                        let target =
+                            &mut target[column * tap_rows * size..][..input.channels() * size];
+                        let at =
+                            usize::try_from(left + column as i64 * i64::from(window.dilation[1]));
+                        match pixels.zip(at.ok().filter(|&x| x < input.width())) {
+                            Some((pixels, x)) => copy_in_form(I::FORM, pixels.row(x), target),
+                            None => target
+                                .chunks_exact_mut(size)
+                                .for_each(|target| convert(I::FORM, &[zero], target)),
+                        }
+                    }
+                }
+                (left, start) = (left + i64::from(window.stride[1]), start + depth * size);
             }
         }
+    }
+}
+
+#[inline(always)]
+fn convert(form: Form, source: &[i8], target: &mut [i8]) {
+    match form {
+        Form::Signed => target.copy_from_slice(source),
+        Form::Unsigned => target.iter_mut().zip(source).for_each(|(to, from)| *to = from ^ i8::MIN),
+        Form::Wide => target
+            .as_chunks_mut()
+            .0
+            .iter_mut()
+            .zip(source)
+            .for_each(|(to, &from)| *to = bytemuck::cast::<i16, [i8; 2]>(from.into())),
     }
 }
 
 /// Copies a slice. A call would cost more than the 9 or 21 bytes of a first layer's row.
 #[inline(always)]
-fn copy_short(source: &[i8], target: &mut [i8]) {
+fn copy_in_form(form: Form, source: &[i8], target: &mut [i8]) {
     #[inline(always)]
-    fn both_ends<const N: usize>(source: &[i8], target: &mut [i8]) {
-        let tail = source.len() - N;
-        target[..N].copy_from_slice(&source[..N]);
-        target[tail..][..N].copy_from_slice(&source[tail..][..N]);
+    fn both_ends<const N: usize>(form: Form, source: &[i8], target: &mut [i8]) {
+        for start in [0, source.len() - N] {
+            convert(
+                form,
+                &source[start..][..N],
+                &mut target[start * form.size()..][..N * form.size()],
+            );
+        }
     }
     match source.len() {
-        4..8 => both_ends::<4>(source, target),
-        8..16 => both_ends::<8>(source, target),
-        16..=32 => both_ends::<16>(source, target),
-        _ => target.copy_from_slice(source),
+        8..16 => both_ends::<8>(form, source, target),
+        16..=32 => both_ends::<16>(form, source, target),
+        _ => convert(form, source, target),
     }
 }
 
@@ -219,36 +246,38 @@ impl Body for Block<'_, '_> {
             let count = CHANNELS.min(outputs.end - channel);
             let panels = [channel, channel + count - 1]
                 .map(|at| task.packed[at / PANEL * panel_words(depth)..].as_ptr().cast::<Header>());
-            let target = target.wrapping_add(channel - task.output.first_channel);
-            for start in (0..sources.len()).step_by(I::ROWS) {
-                // A short tile repeats its last pixel.
-                let rows: [usize; MAX_ROWS] =
-                    core::array::from_fn(|row| (start + row).min(sources.len() - 1));
+            let mut target = target.wrapping_add(channel - task.output.first_channel);
+            for pixels in sources.chunks(I::ROWS) {
                 // SAFETY: the packed length was checked, `locate` found the inputs, and the pixels and
                 // channels are the patch's.
                 unsafe {
-                    let sums = integers.tile(
-                        &rows.map(|row| *sources.get_unchecked(row)),
-                        panels,
-                        count > PANEL,
-                        depth / STEP,
-                    );
+                    // A short tile repeats its last pixel, and does not store it.
+                    let rows = match pixels.len() == I::ROWS {
+                        true => core::array::from_fn(|row| pixels[row.min(I::ROWS - 1)]),
+                        false => core::array::from_fn(|row| {
+                            *pixels.get_unchecked(row.min(pixels.len() - 1))
+                        }),
+                    };
+                    let sums = integers.tile(&rows, panels, count > PANEL, depth / STEP);
                     let multipliers =
                         integers.load([&(*panels[0]).multiplier, &(*panels[1]).multiplier]);
                     let mut bytes = [[0; CHANNELS]; MAX_ROWS];
                     for (bytes, &sums) in bytes[..I::ROWS].iter_mut().zip(&sums) {
                         *bytes = integers.requantize(sums, multipliers, limits);
                     }
-                    if count == CHANNELS {
-                        for (&bytes, row) in bytes[..I::ROWS].iter().zip(rows) {
-                            target.add(row * stride).cast::<[i8; CHANNELS]>().write(bytes);
+                    if count == CHANNELS && pixels.len() == I::ROWS {
+                        for &bytes in &bytes[..I::ROWS] {
+                            target.cast::<[i8; CHANNELS]>().write(bytes);
+                            target = target.wrapping_add(stride);
                         }
                     } else {
-                        for (bytes, row) in { bytes }[..I::ROWS].iter().zip(rows) {
-                            copy_short(
+                        for bytes in &{ bytes }[..pixels.len()] {
+                            copy_in_form(
+                                Form::Signed,
                                 &bytes[..count],
-                                core::slice::from_raw_parts_mut(target.add(row * stride), count),
+                                core::slice::from_raw_parts_mut(target, count),
                             );
+                            target = target.wrapping_add(stride);
                         }
                     }
                 }

@@ -50,7 +50,7 @@ impl Body for Depthwise<'_> {
         let (padding, stride) = ((scratch.as_ptr(), 0), input.pixels().stride());
         let mut line = Line {
             taps: [padding; MAX_TAPS],
-            pairs: window.taps().div_ceil(2),
+            tap_count: window.taps(),
             panels: packed[output.first_channel / CHANNELS * words..].as_ptr(),
             limits: convolution.limits,
             channels,
@@ -92,7 +92,7 @@ impl Body for Depthwise<'_> {
 struct Line {
     /// Each tap's first pixel, and the bytes from there to the next output's.
     taps: [(*const i8, usize); MAX_TAPS],
-    pairs: usize,
+    tap_count: usize,
     panels: *const i32,
     limits: Limits,
     channels: usize,
@@ -105,9 +105,9 @@ impl Body for &Line {
     #[inline(always)]
     fn run<I: Integers>(self, integers: I) {
         // A 3x3 window gets a copy whose taps are unrolled, with their addresses in registers.
-        match (self.channels >= CHANNELS, self.pairs) {
-            (true, 5) => self.whole_vectors::<I, 10>(integers, 5),
-            (true, pairs) => self.whole_vectors::<I, MAX_TAPS>(integers, pairs),
+        match (self.channels >= CHANNELS, self.tap_count) {
+            (true, 9) => self.whole_vectors::<I, 9>(integers, 9),
+            (true, count) => self.whole_vectors::<I, MAX_TAPS>(integers, count),
             (false, _) => self.few_channels(integers),
         }
     }
@@ -115,7 +115,7 @@ impl Body for &Line {
 
 impl Line {
     #[inline(always)]
-    fn whole_vectors<I: Integers, const TAPS: usize>(&self, integers: I, pairs: usize) {
+    fn whole_vectors<I: Integers, const TAPS: usize>(&self, integers: I, count: usize) {
         let (limits, last) = (self.limits, self.channels - CHANNELS);
         let mut taps: [_; TAPS] = core::array::from_fn(|tap| self.taps[tap].0);
         for pixel in 0..self.count {
@@ -126,12 +126,12 @@ impl Line {
             {
                 // SAFETY: each pixel has 16 channels from `channel`, and each of those has a panel.
                 unsafe {
-                    let bytes = vector(integers, &taps[..2 * pairs], channel, panel, limits);
+                    let bytes = vector(integers, &taps[..count], channel, panel, limits);
                     output.add(channel).cast::<[i8; CHANNELS]>().write(bytes);
-                    panel = panel.add(2 * CHANNELS + pairs * CHANNELS / 2);
+                    panel = panel.add(2 * CHANNELS + count.div_ceil(2) * CHANNELS / 2);
                 }
             }
-            for (tap, (_, step)) in taps[..2 * pairs].iter_mut().zip(&self.taps) {
+            for (tap, (_, step)) in taps[..count].iter_mut().zip(&self.taps) {
                 *tap = tap.wrapping_add(*step);
             }
         }
@@ -147,14 +147,14 @@ impl Line {
         for pixel in 0..self.count {
             // SAFETY: each pixel has `channels` channels, which are copied to the end of a buffer.
             unsafe {
-                for (tap, (first, step)) in self.taps[..2 * self.pairs].iter().enumerate() {
+                for (tap, (first, step)) in self.taps[..self.tap_count].iter().enumerate() {
                     start
                         .add(tap)
                         .cast::<i8>()
                         .add(unused)
                         .copy_from_nonoverlapping(first.add(pixel * step), self.channels);
                 }
-                let bytes = vector(integers, &taps[..2 * self.pairs], 0, self.panels, self.limits);
+                let bytes = vector(integers, &taps[..self.tap_count], 0, self.panels, self.limits);
                 self.output
                     .add(pixel * self.output_stride)
                     .copy_from_nonoverlapping(bytes[unused..].as_ptr(), self.channels);
@@ -188,6 +188,10 @@ unsafe fn vector<I: Integers>(
                 [&*first.add(channel).cast(), &*second.add(channel).cast()],
                 &*weights.add(pair),
             );
+        }
+        if let [last] = taps.as_chunks::<2>().1 {
+            sums =
+                integers.add_tap(sums, &*last.add(channel).cast(), &*weights.add(taps.len() / 2));
         }
         integers.requantize(sums, integers.load([&header[2], &header[3]]), limits)
     }

@@ -32,6 +32,13 @@ pub enum Form {
     Unsigned,
 }
 
+impl Form {
+    /// The bytes of one input.
+    pub const fn size(self) -> usize {
+        if matches!(self, Self::Wide) { 2 } else { 1 }
+    }
+}
+
 /// A computation written once for every [`Integers`].
 pub trait Body {
     /// The body. Mark it `#[inline(always)]`.
@@ -70,6 +77,17 @@ pub trait Integers: Copy {
         inputs: [&[i8; CHANNELS]; 2],
         weights: &[[i8; CHANNELS]; 2],
     ) -> Self::Sums;
+
+    /// Adds the last of an odd number of taps. The second row of `weights` is zero.
+    #[inline(always)]
+    fn add_tap(
+        self,
+        sums: Self::Sums,
+        inputs: &[i8; CHANNELS],
+        weights: &[[i8; CHANNELS]; 2],
+    ) -> Self::Sums {
+        self.add_taps(sums, [inputs; 2], weights)
+    }
 
     fn requantize(
         self,

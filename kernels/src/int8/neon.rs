@@ -36,7 +36,15 @@ impl<const DOT: bool, const PAIRED: bool> Neon<DOT, PAIRED> {
         repeat(quad: i32) -> int8x8_t = vreinterpret_s8_s32(vdup_n_s32(quad));
         product(a: int8x8_t, b: int8x8_t) -> int16x8_t = vmull_s8(a, b);
         add_product(sum: int16x8_t, a: int8x8_t, b: int8x8_t) -> int16x8_t = vmlal_s8(sum, a, b);
-        add_neighbours(sum: int32x4_t, products: int16x8_t) -> int32x4_t = vpadalq_s16(sum, products);
+        add_neighbours(sum: int32x4_t, products: int16x8_t) -> int32x4_t = cfg_select! {
+            // With the intrinsic, the compiler copies every sum on every pass.
+            target_arch = "aarch64" => {{
+                let mut sum = sum;
+                core::arch::asm!("sadalp {:v}.4s, {:v}.8h", inout(vreg) sum, in(vreg) products, options(pure, nomem, nostack, preserves_flags));
+                sum
+            }}
+            _ => vpadalq_s16(sum, products),
+        };
         add_widened(sums: [int32x4_t; 2], products: int16x8_t) -> [int32x4_t; 2] =
             [vaddw_s16(sums[0], vget_low_s16(products)), vaddw_s16(sums[1], vget_high_s16(products))];
         halves(bytes: &[i8; CHANNELS]) -> [int8x8_t; 2] = {
@@ -228,6 +236,20 @@ impl<const DOT: bool, const PAIRED: bool> Integers for Neon<DOT, PAIRED> {
                     self.product(inputs[1][half], weights[1][half]),
                 ),
             };
+        }
+        sums
+    }
+
+    #[inline(always)]
+    fn add_tap(
+        self,
+        mut sums: Sums,
+        inputs: &[i8; CHANNELS],
+        weights: &[[i8; CHANNELS]; 2],
+    ) -> Sums {
+        let (inputs, weights) = (self.halves(inputs), self.halves(&weights[0]));
+        for (half, sums) in sums.as_chunks_mut().0.iter_mut().enumerate() {
+            *sums = self.add_widened(*sums, self.product(inputs[half], weights[half]));
         }
         sums
     }

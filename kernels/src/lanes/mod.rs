@@ -27,12 +27,27 @@ pub enum Registers {
     Few,
     /// 16 vectors of 128 bits.
     Armv7,
+    /// The 8 of those that Rust can name without intrinsics.
+    Armv7Low,
     /// 32 vectors of 128 bits.
     Aarch64,
     /// 16 vectors of 256 bits.
     Avx2,
     /// 32 vectors of 512 bits.
     Avx512,
+}
+
+impl Registers {
+    /// The vectors of sums in its largest tile, if it has tuned ones.
+    pub const fn sums(self) -> usize {
+        match self {
+            Self::Few => usize::MAX,
+            Self::Armv7 | Self::Armv7Low => 8,
+            Self::Avx2 => 12,
+            Self::Aarch64 => 16,
+            Self::Avx512 => 24,
+        }
+    }
 }
 
 /// A computation on elements of type `T`, written once for every [`Lanes`].
@@ -172,6 +187,12 @@ impl<T, const V: usize> Panels<T, V> {
             }
         }
         Self(starts)
+    }
+
+    /// The first vector's weights.
+    #[cfg(neon_assembly)]
+    pub fn first(&self) -> *const T {
+        self.0[0][0]
     }
 
     /// Reads the vectors at `offset` elements into each panel.

@@ -54,10 +54,12 @@ impl<S: Simd, T: Element> Lanes<T> for Single<S, T> {
         (_, 16) => Registers::Avx512,
         (Family::Avx2, _) => Registers::Avx2,
         (Family::Neon, _) if cfg!(target_arch = "aarch64") => Registers::Aarch64,
+        (Family::Neon, _) if cfg!(neon_assembly) => Registers::Armv7Low,
         (Family::Neon, _) => Registers::Armv7,
         _ => Registers::Few,
     };
-    const BY_LANE: bool = matches!(S::FAMILY, Family::Neon) || (!Self::NATIVE && S::LANES == 4);
+    const BY_LANE: bool = (matches!(S::FAMILY, Family::Neon) && cfg!(neon_intrinsics))
+        || (!Self::NATIVE && S::LANES == 4);
 
     #[inline(always)]
     fn run(self, body: impl Body<T>) {

@@ -110,8 +110,24 @@ impl<T: Element> Combine<'_, T> {
             unsafe {
                 let (a, b) = (a.add(row * a_stride), b.add(row * b_stride));
                 let (first_a, first_b) = (lanes.broadcast(a), lanes.broadcast(b));
-                for_vectors!(part in self.output.columns(), L::LANES => {
-                    let (at, count) = (part.start, part.end - part.start);
+                // Four vectors at a time keep the loop's own cost small.
+                let done = if a_is_single || b_is_single {
+                    0
+                } else {
+                    self.output.columns() / (4 * L::LANES) * 4 * L::LANES
+                };
+                for first in (0..done).step_by(4 * L::LANES) {
+                    let mut results = [first_a; 4];
+                    for (result, at) in results.iter_mut().zip((first..).step_by(L::LANES)) {
+                        *result =
+                            arithmetic.apply(lanes, lanes.read(a.add(at)), lanes.read(b.add(at)));
+                    }
+                    for (&result, at) in results.iter().zip((first..).step_by(L::LANES)) {
+                        lanes.write(output.add(row * stride + at), result);
+                    }
+                }
+                for_vectors!(part in self.output.columns() - done, L::LANES => {
+                    let (at, count) = (done + part.start, part.end - part.start);
                     let a = if a_is_single { first_a } else { lanes.read_some(a.add(at), count) };
                     let b = if b_is_single { first_b } else { lanes.read_some(b.add(at), count) };
                     lanes.write_some(output.add(row * stride + at), count, arithmetic.apply(lanes, a, b));

@@ -10,7 +10,7 @@ const ROWS: usize = 5;
 
 /// Calls `test` with three seeded matrices of [`ROWS`] rows, for several numbers of columns.
 fn for_each_case(mut test: impl FnMut(Isa, usize, &[Vec<f32>; 3])) {
-    for columns in [1, 3, 4, 7, 16, 17, 45] {
+    for columns in [1, 3, 4, 7, 16, 17, 85] {
         let mut rng = Rng::with_seed(columns as u64);
         let values = [(); 3].map(|()| random_values(&mut rng, ROWS * columns));
         for_each_isa(|isa| test(isa, columns, &values));

@@ -49,12 +49,16 @@ mod avx2;
 mod avx512;
 #[cfg(neon_intrinsics)]
 mod neon;
+#[cfg(neon_assembly)]
+mod neon_assembly;
 mod portable;
 #[cfg(test)]
 mod tests;
 
 #[cfg(neon_intrinsics)]
 pub(crate) use neon::Neon;
+#[cfg(neon_assembly)]
+pub(crate) use neon_assembly::Neon;
 pub(crate) use portable::Portable;
 #[cfg(target_arch = "x86_64")]
 pub(crate) use {avx2::Avx2, avx512::Avx512};

@@ -178,8 +178,36 @@ impl Converter {
 
     /// Like [`convert`](Self::convert), and tells `progress` how many calibration samples are done.
     pub fn convert_reporting(&self, progress: &dyn Fn(usize)) -> Result<Converted> {
-        let request =
-            Request::new(self.shapes.clone(), self.outputs.clone(), self.examples.clone());
+        let mut shapes = self.shapes.clone();
+        let refusal = match self.plan(&shapes, progress)? {
+            Ok(converted) => return Ok(converted),
+            Err(refusal) => refusal,
+        };
+        // The arena is planned at the top of each range, which the graph may be unable to take.
+        for multiple in [2, 8, 32, 128] {
+            let mut is_lower = false;
+            for range in shapes
+                .iter_mut()
+                .flat_map(|shape| &mut shape.sizes)
+                .filter(|range| range.end() - range.start() >= multiple)
+            {
+                is_lower |= !range.end().is_multiple_of(multiple);
+                *range = *range.start()..=range.end() / multiple * multiple;
+            }
+            if is_lower && let Ok(converted) = self.plan(&shapes, progress)? {
+                return Ok(converted);
+            }
+        }
+        Err(refusal.into())
+    }
+
+    /// Converts at these shapes. The inner error is the verifier's.
+    fn plan(
+        &self,
+        shapes: &[ShapeRequest],
+        progress: &dyn Fn(usize),
+    ) -> Result<Result<Converted, dunnock_runtime::Error>> {
+        let request = Request::new(shapes.to_vec(), self.outputs.clone(), self.examples.clone());
         let mut graph = import_with(request, |request| self.import(request))?;
         self.annotate(&mut graph)?;
         passes::simplify(&mut graph)?;
@@ -206,7 +234,8 @@ impl Converter {
         if self.precision == Precision::F16 {
             passes::to_half(&mut graph, &self.keep_f32)?;
         }
-        Ok(Converted { model: Model::from_vec(lower::lower(graph, self.chains)?)?, fidelity })
+        Ok(Model::from_vec(lower::lower(graph, self.chains)?)
+            .map(|model| Converted { model, fidelity }))
     }
 
     /// The inputs that the source declares, without converting it.

@@ -13,7 +13,10 @@ use dunnock_runtime::ops::Op;
 use crate::graph::{Graph, Node, Source};
 
 /// The multiplications that writing a byte out and reading it back is worth.
-const COST_OF_BYTE: f64 = 2.5;
+const COST_OF_CACHED_BYTE: f64 = 2.5;
+/// What it costs on top of that once the tensor no longer fits in a board's cache.
+const COST_OF_DRAM_BYTE: f64 = 5.0;
+const CACHE_BYTES: u64 = 512 << 10;
 /// The seams between threads' bands that are paid for: one for two threads, three for four.
 const SEAMS: f64 = 1.5;
 /// The most weights that a chain may read again for each band.
@@ -108,7 +111,8 @@ fn link(graph: &Graph, node: &Node) -> Option<Link> {
 /// The cost of running these layers as one chain, in multiplications.
 fn cost(chain: &[&Link]) -> f64 {
     let Some(last) = chain.last() else { return 0.0 };
-    let written = COST_OF_BYTE * last.output_bytes as f64;
+    let written = COST_OF_CACHED_BYTE * last.output_bytes as f64
+        + COST_OF_DRAM_BYTE * last.output_bytes.saturating_sub(CACHE_BYTES) as f64;
     // Such a chain can be divided by channels, which repeats nothing.
     if chain[1..].iter().all(|link| link.reach.channelwise) {
         return written;

@@ -3,8 +3,6 @@
 //! A layer that only moves elements is put before the `Dequantize` of its input. At each `Quantize`,
 //! the layer that computes its input is built again from integers, if its own inputs have them.
 
-use std::collections::HashMap;
-
 use dunnock_kernels::Window;
 use dunnock_kernels::int8::Mix;
 use dunnock_runtime::DataType;
@@ -24,41 +22,38 @@ const UNLIMITED: [f32; 2] = [f32::NEG_INFINITY, f32::INFINITY];
 
 /// Converts every layer that can be, but for those named in `kept`.
 pub fn to_integers(graph: &mut Graph, kept: &[String]) -> Result<()> {
-    // The `I8` form of each `U8` value that was made from one.
-    let mut signed = HashMap::new();
     graph.replace(|graph, node| {
         let Some(x) = node.input(0) else { return Ok(None) };
         match (node.op, Grid::of(graph, node)) {
             (Op::Quantize(_), Some(grid)) => {
                 let integers = quantized(graph, x, grid, kept, 0)?;
-                if graph.data_type(node.outputs[0]) == DataType::I8 {
-                    return Ok(Some(integers));
-                }
-                let unsigned = flip_sign(graph, integers, DataType::U8)?;
-                signed.insert(unsigned, integers);
-                Ok(Some(grid.annotate(graph, unsigned)))
+                let integers = flip_sign(graph, integers, graph.data_type(node.outputs[0]))?;
+                Ok(Some(grid.annotate(graph, integers)))
             }
             (Op::Dequantize(_), Some(grid)) => {
                 grid.annotate(graph, x);
-                let integers = match (graph.data_type(x), signed.get(&x)) {
-                    (DataType::I8, _) => x,
-                    (_, Some(&integers)) => integers,
-                    _ => flip_sign(graph, x, DataType::I8)?,
-                };
+                let integers = flip_sign(graph, x, DataType::I8)?;
                 grid.dequantize(graph, integers).map(Some)
             }
+            (Op::Cast(_), _) => pool_bytes(graph, x, graph.data_type(node.outputs[0])),
             _ => hoist(graph, node),
         }
     })
 }
 
+/// Applies a table, joined to any that was applied just before.
 fn lookup(
     graph: &mut Graph,
     x: Value,
     data_type: DataType,
     entry: impl Fn(u8) -> u8,
 ) -> Result<Value> {
-    let table: Vec<u8> = (0..=255).map(entry).collect();
+    let earlier = graph.producer(x).filter(|node| matches!(node.op, Op::Lookup(_)));
+    let (x, table): (_, Vec<u8>) =
+        match earlier.and_then(|node| Some((node.input(0)?, graph.constant(node.input(1)?)?))) {
+            Some((source, first)) => (source, first.bytes().iter().copied().map(entry).collect()),
+            None => (x, (0..=255).map(entry).collect()),
+        };
     if data_type == graph.data_type(x) && table.iter().copied().eq(0..=255) {
         return Ok(x);
     }
@@ -66,8 +61,34 @@ fn lookup(
     graph.layer(Lookup {}, &[x, table], Vec::new(), data_type, graph.dims(x))
 }
 
+/// Moves bytes between `I8` and `U8`, which differ by 128, unless they have `data_type` already.
 fn flip_sign(graph: &mut Graph, x: Value, data_type: DataType) -> Result<Value> {
-    lookup(graph, x, data_type, |bits| bits ^ 0x80)
+    if graph.data_type(x) == data_type {
+        Ok(x)
+    } else {
+        lookup(graph, x, data_type, |bits| bits ^ 0x80)
+    }
+}
+
+/// Takes the maximum of bytes directly, where the builder has taken it of their floats.
+fn pool_bytes(graph: &mut Graph, pooled: Value, data_type: DataType) -> Result<Option<Value>> {
+    let Some((Op::Pool(pool @ Pool { kind: PoolKind::Max, .. }), floats)) = graph.made_by(pooled)
+    else {
+        return Ok(None);
+    };
+    let Some((Op::Cast(_), x)) = graph.made_by(floats) else { return Ok(None) };
+    if graph.data_type(x) != data_type || !matches!(data_type, DataType::I8 | DataType::U8) {
+        return Ok(None);
+    }
+    let (x, grid) = (flip_sign(graph, x, DataType::I8)?, Grid { scale: 1.0, zero: 0 });
+    let largest = graph.layer(
+        pooling(pool, grid, grid, UNLIMITED),
+        &[x],
+        Vec::new(),
+        DataType::I8,
+        graph.dims(pooled),
+    )?;
+    flip_sign(graph, largest, data_type).map(Some)
 }
 
 /// Adds a copy of `node` that works on integers.

@@ -24,7 +24,7 @@ choice! {
         HalfPixelSymmetric = 1,
         /// Like `HalfPixel`, but 0 in an output of one pixel.
         PytorchHalfPixel = 2,
-        /// `i * (input - 1) / (length - 1)`.
+        /// `i * (input - 1) / (output - 1)`.
         AlignCorners = 3,
         /// `i / scale`.
         Asymmetric = 4,
@@ -114,7 +114,7 @@ impl<'a> Ruler<'a> {
         let (index, last, length) =
             (index as f64, self.inputs as f64 - 1.0, self.scale * self.inputs as f64);
         let half_pixel = (index + 0.5) / self.scale - 0.5;
-        let fraction = if self.outputs > 1 { index / (length - 1.0) } else { 0.0 };
+        let fraction = if self.outputs > 1 { index / (self.outputs - 1) as f64 } else { 0.0 };
         let position = match self.resize.coordinates {
             Coordinates::PytorchHalfPixel if self.outputs == 1 => 0.0,
             Coordinates::HalfPixel | Coordinates::PytorchHalfPixel => half_pixel,

@@ -184,7 +184,8 @@ fn quantize_dynamically(graph: &mut Graph, node: &Node) -> Result<Vec<Value>> {
         (graph.clamp(low, f32::NEG_INFINITY, 0.0)?, graph.clamp(high, 0.0, f32::INFINITY)?);
     let (span, depth) = (graph.sub(high, low)?, graph.map(UnaryFunction::Neg, low)?);
     let scale = graph.with_scalar(BinaryFunction::Div, span, 255.0)?;
-    let scale = graph.clamp(scale, f32::MIN_POSITIVE, f32::INFINITY)?;
+    let (is_flat, one) = (graph.with_scalar(BinaryFunction::Equal, scale, 0.0)?, graph.scalar(1.0));
+    let scale = graph.select(is_flat, one, scale)?;
     let zero = graph.quantize(depth, scale, None, 0, DataType::U8)?;
     Ok(vec![graph.quantize(x, scale, Some(zero), 0, DataType::U8)?, scale, zero])
 }

@@ -1,0 +1,36 @@
+"""What the benchmarks share: building Dunnock, converting zoo models, and printing tables."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+CLASSIFIERS = ["mobilenet_v1", "mobilenet_v2", "mobilenet_v3_small", "resnet18"]
+
+
+def build(target: str | None = None) -> Path:
+    """Build the program for this machine or for a Rust target, and return its path."""
+    flags = ["--target", target] if target else []
+    subprocess.run(["cargo", "build", "--quiet", "--release", *flags], cwd=ROOT, check=True)
+    folder = ROOT / os.environ.get("CARGO_TARGET_DIR", "target")
+    return folder / (target or "") / "release" / "dunnock"
+
+
+def convert(program: Path, folder: Path, output: Path, *flags: str) -> Path:
+    """Convert a zoo model at the shapes of its main input."""
+    meta = json.loads((folder / "meta.json").read_text())
+    source = folder / ("model.tflite" if "tflite" in meta["opsets"] else "model.onnx")
+    shapes = [f"--shape={'x'.join(map(str, port['shape']))}" for port in meta["inputs"]]
+    command = [str(program), "convert", str(source), "-o", str(output), *shapes, *flags]
+    subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
+    return output
+
+
+def table(headings: list[str], rows: list[list[str]]) -> str:
+    """Format a Markdown table that also lines up as plain text."""
+    widths = [max(map(len, column)) for column in zip(headings, *rows, strict=True)]
+    lines = [headings, ["-" * width for width in widths], *rows]
+    return "\n".join(
+        "| " + " | ".join(map(str.ljust, line, widths)) + " |" for line in lines
+    )

@@ -1,0 +1,113 @@
+//! Four lanes on armv7 without intrinsics, which are unstable there.
+//!
+//! Stable Rust can name only the sixteen 64-bit registers that NEON shares with the FPU. So a vector
+//! is two `f64`s, and each operation two instructions. No armv7 core is slower for that: their NEON
+//! units are 64 bits wide. The one loop that needs all 32 registers is in `gemm/armv7.rs`.
+
+use core::arch::asm;
+
+use bytemuck::cast;
+
+use super::{Portable, Simd, Vectorized};
+use crate::Family;
+
+type F32 = [f64; 2];
+
+/// Proof of NEON.
+#[derive(Clone, Copy)]
+pub(crate) struct Neon(());
+
+impl Neon {
+    /// # Safety
+    /// The CPU must have NEON.
+    pub(crate) unsafe fn new() -> Self {
+        Self(())
+    }
+}
+
+/// Implements methods by an instruction on each half, which overwrites or updates the operand named last.
+macro_rules! instructions {
+    ($($name:ident($($argument:ident),*) = $instruction:literal $($operand:ident)* => $access:ident $result:ident;)*) => {$(
+        #[inline(always)]
+        fn $name(self, $($argument: F32),*) -> F32 {
+            let mut result = $result;
+            for half in 0..2 {
+                // SAFETY: `self` proves NEON, and only the operands are touched.
+                unsafe {
+                    asm!(".fpu neon", concat!($instruction, " {}, {}, {}"), $access(dreg) result[half], $(in(dreg) $operand[half],)*
+                        options(pure, nomem, nostack, preserves_flags));
+                }
+            }
+            result
+        }
+    )*};
+}
+
+/// Implements methods lane by lane.
+macro_rules! portable {
+    ($($name:ident($($argument:ident),* $(; $bits:ident)?) -> $output:ty;)*) => {$(
+        #[inline(always)]
+        fn $name(self, $($argument: F32),* $(, $bits: i32)?) -> $output {
+            cast(Portable::<4>.$name($(cast($argument)),* $(, $bits)?))
+        }
+    )*};
+}
+
+impl Simd for Neon {
+    const LANES: usize = 4;
+    const FAMILY: Family = Family::Neon;
+    type F32 = F32;
+    type Mask = F32;
+
+    #[inline(never)]
+    fn run<V: Vectorized>(self, body: V) -> V::Output {
+        body.run(self)
+    }
+
+    #[inline(always)]
+    fn splat(self, value: f32) -> F32 {
+        [cast([value; 2]); 2]
+    }
+
+    instructions! {
+        add(a, b) = "vadd.f32" a b => lateout a;
+        sub(a, b) = "vsub.f32" a b => lateout a;
+        mul(a, b) = "vmul.f32" a b => lateout a;
+        mul_add(a, b, c) = "vmla.f32" a b => inlateout c;
+        min(a, b) = "vmin.f32" a b => lateout a;
+        max(a, b) = "vmax.f32" a b => lateout a;
+        lt(a, b) = "vcgt.f32" b a => lateout a;
+        le(a, b) = "vcge.f32" b a => lateout a;
+        eq(a, b) = "vceq.f32" a b => lateout a;
+        select(mask, yes, no) = "vbsl" yes no => inlateout mask;
+        and(a, b) = "vand" a b => lateout a;
+        or(a, b) = "vorr" a b => lateout a;
+        xor(a, b) = "veor" a b => lateout a;
+    }
+
+    portable! {
+        div(a, b) -> F32;
+        sqrt(a) -> F32;
+        shift_left(a; bits) -> F32;
+        shift_right(a; bits) -> F32;
+        convert_integer_bits(a) -> F32;
+        interleave(a, b) -> [F32; 2];
+        deinterleave(a, b) -> [F32; 2];
+    }
+
+    #[inline(always)]
+    unsafe fn read(self, source: *const f32) -> F32 {
+        // SAFETY: the caller's promise.
+        unsafe { source.cast::<Words>().read().0 }
+    }
+
+    #[inline(always)]
+    unsafe fn write(self, target: *mut f32, a: F32) {
+        // SAFETY: the caller's promise.
+        unsafe { target.cast::<Words>().write(Words(a)) }
+    }
+}
+
+/// A vector with the alignment of an `f32`, which is all that `vldr` needs.
+#[repr(C, packed(4))]
+struct Words(F32);
