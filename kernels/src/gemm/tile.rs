@@ -218,6 +218,9 @@ struct Tile<'a, T, L: Lanes<T>, const R: usize, const V: usize> {
 }
 
 impl<T: Element, L: Lanes<T>, const R: usize, const V: usize> Tile<'_, T, L, R, V> {
+    /// A strip of one vector is usually a group of 8 channels, which then take one pass.
+    const UNROLLED: usize = if V == 1 { 8 } else { unrolled::<T, L>() };
+
     /// Adds `depth` inputs from offset `input`, times as many rows of weights from offset `weights`.
     #[inline(always)]
     unsafe fn add_run(
@@ -242,7 +245,7 @@ impl<T: Element, L: Lanes<T>, const R: usize, const V: usize> Tile<'_, T, L, R, 
                 )
             };
         }
-        let unrolled = const { unrolled::<T, L>() };
+        let unrolled = Self::UNROLLED;
         // SAFETY: the two loops take `depth` steps in all, which the caller promises are readable.
         unsafe {
             for _ in 0..depth / unrolled {
@@ -250,19 +253,17 @@ impl<T: Element, L: Lanes<T>, const R: usize, const V: usize> Tile<'_, T, L, R, 
                 *ahead = ahead.wrapping_add(step);
                 let mut loaded = self.load(input);
                 self.add_four(L::BY_LANE.then_some(&loaded), 0, input, weights);
-                if const { self::unrolled::<T, L>() == 8 } {
+                if const { Self::UNROLLED == 8 } {
                     if const { L::LANES == 4 } {
                         // Loading both halves at once would take more registers than there are.
                         core::arch::asm!("", options(nostack, preserves_flags));
                         loaded = self.load(input + 4);
                     }
-                    self.add_four(Some(&loaded), 4, input, weights);
+                    self.add_four(L::BY_LANE.then_some(&loaded), 4, input, weights);
                 }
                 (input, weights) = (input + unrolled as isize, weights + unrolled * PANEL);
             }
-            if const { self::unrolled::<T, L>() == 8 && L::LANES == 4 && R >= 7 }
-                && depth % unrolled >= 4
-            {
+            if const { Self::UNROLLED == 8 && L::LANES == 4 && R >= 7 } && depth % unrolled >= 4 {
                 self.add_four(Some(&self.load(input)), 0, input, weights);
                 (input, weights, depth) = (input + 4, weights + 4 * PANEL, depth - 4);
             }

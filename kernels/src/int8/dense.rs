@@ -212,11 +212,9 @@ fn copy_in_form(form: Form, source: &[i8], target: &mut [i8]) {
     #[inline(always)]
     fn both_ends<const N: usize>(form: Form, source: &[i8], target: &mut [i8]) {
         for start in [0, source.len() - N] {
-            convert(
-                form,
-                &source[start..][..N],
-                &mut target[start * form.size()..][..N * form.size()],
-            );
+            // Through a copy, which the compiler knows not to overlap the target.
+            let values: [i8; N] = *source[start..].first_chunk().expect("it is that long");
+            convert(form, &values, &mut target[start * form.size()..][..N * form.size()]);
         }
     }
     match source.len() {
@@ -258,7 +256,7 @@ impl Body for Block<'_, '_> {
                             *pixels.get_unchecked(row.min(pixels.len() - 1))
                         }),
                     };
-                    let sums = integers.tile(&rows, panels, count > PANEL, depth / STEP);
+                    let sums = integers.tile(&rows, panels, [pixels.len(), count], depth / STEP);
                     let multipliers =
                         integers.load([&(*panels[0]).multiplier, &(*panels[1]).multiplier]);
                     let mut bytes = [[0; CHANNELS]; MAX_ROWS];

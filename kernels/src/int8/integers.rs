@@ -58,7 +58,8 @@ pub trait Integers: Copy {
 
     fn load(self, halves: [&[i32; 8]; 2]) -> Self::Sums;
 
-    /// The biased sums of the first `ROWS` pixels. Unless `both`, the second panel's may be anything.
+    /// The biased sums of the first `ROWS` pixels. Those past the `wanted` numbers of pixels and
+    /// of channels may be anything.
     ///
     /// # Safety
     /// Each pixel must have `steps` steps of inputs, and each panel as many of weights.
@@ -66,7 +67,7 @@ pub trait Integers: Copy {
         self,
         pixels: &[*const i8; MAX_ROWS],
         panels: [*const Header; 2],
-        both: bool,
+        wanted: [usize; 2],
         steps: usize,
     ) -> [Self::Sums; MAX_ROWS];
 
@@ -129,7 +130,7 @@ impl Integers for Plain {
         self,
         pixels: &[*const i8; MAX_ROWS],
         panels: [*const Header; 2],
-        _: bool,
+        _: [usize; 2],
         steps: usize,
     ) -> [Self::Sums; MAX_ROWS] {
         // SAFETY: the caller's promise.

@@ -199,7 +199,7 @@ impl<const DOT: bool, const PAIRED: bool> Integers for Neon<DOT, PAIRED> {
         self,
         pixels: &[*const i8; MAX_ROWS],
         panels: [*const Header; 2],
-        both: bool,
+        [_, channels]: [usize; 2],
         steps: usize,
     ) -> [Sums; MAX_ROWS] {
         // SAFETY: the caller's promise.
@@ -210,7 +210,7 @@ impl<const DOT: bool, const PAIRED: bool> Integers for Neon<DOT, PAIRED> {
             }
             let mut results = [[self.zero(); 4]; MAX_ROWS];
             self.widening_tile(pixels, panels[0], steps, &mut results, 0);
-            if both {
+            if channels > 8 {
                 self.widening_tile(pixels, panels[1], steps, &mut results, 1);
             }
             results

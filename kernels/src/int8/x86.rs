@@ -35,7 +35,7 @@ struct X86<const KIND: u8>(());
 impl<const KIND: u8> X86<KIND> {
     /// One panel. Each vector of sums holds two partial sums for each of four outputs.
     #[inline(always)]
-    unsafe fn widening_tile(
+    unsafe fn widening_tile<const ROWS: usize>(
         self,
         pixels: &[*const i8; MAX_ROWS],
         panel: *const Header,
@@ -45,7 +45,7 @@ impl<const KIND: u8> X86<KIND> {
     ) {
         // SAFETY: the conditions of `tile`, and `self` proves AVX2.
         unsafe {
-            let mut sums = [[_mm256_setzero_si256(); 2]; MAX_ROWS];
+            let mut sums = [[_mm256_setzero_si256(); 2]; ROWS];
             for quad in 0..2 * steps {
                 let bytes = panel.add(1).cast::<__m128i>().add(2 * quad);
                 let weights = [
@@ -182,7 +182,7 @@ impl<const KIND: u8> Integers for X86<KIND> {
         self,
         pixels: &[*const i8; MAX_ROWS],
         panels: [*const Header; 2],
-        both: bool,
+        [rows, channels]: [usize; 2],
         steps: usize,
     ) -> [Sums; MAX_ROWS] {
         // SAFETY: the caller's promise.
@@ -191,8 +191,13 @@ impl<const KIND: u8> Integers for X86<KIND> {
                 return self.dot_tile(pixels, panels, steps);
             }
             let mut results = [[_mm256_setzero_si256(); 2]; MAX_ROWS];
-            for (half, &panel) in panels[..1 + usize::from(both)].iter().enumerate() {
-                self.widening_tile(pixels, panel, steps, &mut results, half);
+            for (half, &panel) in panels[..channels.div_ceil(8)].iter().enumerate() {
+                match rows {
+                    1 => self.widening_tile::<1>(pixels, panel, steps, &mut results, half),
+                    2 => self.widening_tile::<2>(pixels, panel, steps, &mut results, half),
+                    3 | 4 => self.widening_tile::<4>(pixels, panel, steps, &mut results, half),
+                    _ => self.widening_tile::<MAX_ROWS>(pixels, panel, steps, &mut results, half),
+                }
             }
             results
         }

@@ -53,11 +53,6 @@ impl Fraction {
         (self.numerator, self.denominator)
     }
 
-    /// The value, if it depends on no symbol.
-    pub fn as_constant(&self) -> Option<f64> {
-        Some(self.numerator.as_constant()? as f64 / self.denominator.as_constant()? as f64)
-    }
-
     /// The product with a size.
     pub fn times(&self, size: &Dim) -> Self {
         Self { numerator: &self.numerator * size, denominator: self.denominator.clone() }

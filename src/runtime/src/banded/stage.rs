@@ -76,16 +76,31 @@ impl<'a> Stage<'a> {
         })
     }
 
-    /// Lets a pointwise layer take the pixels of all its images together.
+    /// Lets a layer take all its images as one where it can, so that they share each pass over the weights.
     pub fn flattened(self) -> Self {
-        let outer = self.output.rank() - 1;
-        if self.reach.window != Some(Window::POINT)
-            || self.reach.channelwise && outer == 3
-            || self.input.shape[..outer] != self.output.shape[..outer]
-        {
+        let (outer, Some(window)) = (self.output.rank() - 1, self.reach.window) else {
             return self;
+        };
+        let are_lines = [self.input_frame.height, self.frame.height] == [1; 2];
+        if self.reach.channelwise && outer == 3 {
+            self
+        } else if window == Window::POINT && self.input.shape[..outer] == self.output.shape[..outer]
+        {
+            Self {
+                input_frame: Frame::column(&self.input),
+                frame: Frame::column(&self.output),
+                ..self
+            }
+        } else if are_lines && (window.kernel[0], window.stride[0], window.pad[0]) == (1, 1, 0) {
+            let height = self.output.shape[0];
+            Self {
+                input_frame: Frame { height, ..self.input_frame },
+                frame: Frame { height, ..self.frame },
+                ..self
+            }
+        } else {
+            self
         }
-        Self { input_frame: Frame::column(&self.input), frame: Frame::column(&self.output), ..self }
     }
 
     pub fn banded(&self) -> &dyn Banded {
