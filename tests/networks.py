@@ -3,9 +3,8 @@
 import numpy as np
 import onnx
 import onnxruntime
-from onnx import helper, numpy_helper
-
 from conftest import assert_matches
+from onnx import helper, numpy_helper
 
 
 class Network:

@@ -7,7 +7,6 @@ import sys
 import numpy as np
 import onnx
 import pytest
-
 from conftest import PROGRAM, ROOT, Dunnock, assert_matches
 
 
@@ -25,10 +24,14 @@ def test_the_demo_sees_a_cat(dunnock):
     assert lines[0].endswith("Egyptian cat")
 
 
-@pytest.mark.parametrize(("cpu", "backend"), [("host", "auto"), ("cortex-a7", "neon"), ("cortex-a53", "neon")])
+@pytest.mark.parametrize(
+    ("cpu", "backend"), [("host", "auto"), ("cortex-a7", "neon"), ("cortex-a53", "neon")]
+)
 def test_one_file_matches_on_every_target(dunnock, mobilenet, cpu, backend):
     inputs = [np.load(mobilenet / "input_0.npy")]
-    outputs = dunnock.on(cpu).run(mobilenet / "model.dnk", inputs, "--backend", backend, "--threads", 2)
+    outputs = dunnock.on(cpu).run(
+        mobilenet / "model.dnk", inputs, "--backend", backend, "--threads", 2
+    )
     assert_matches(outputs, [np.load(mobilenet / "expected_0.npy")])
 
 
@@ -58,5 +61,13 @@ def test_older_and_newer_arm_cores(dunnock, cpu, backend, name):
 @pytest.mark.skipif(b"x86-64" not in PROGRAM.read_bytes()[:1024], reason="the host is not x86-64")
 @pytest.mark.parametrize("name", ["f32", "f16", "int8"])
 def test_x86_without_avx(name):
-    command = ["qemu-x86_64", "-cpu", "Nehalem", PROGRAM, "bench", ROOT / f"tests/golden/{name}.dnk", "--json"]
+    command = [
+        "qemu-x86_64",
+        "-cpu",
+        "Nehalem",
+        PROGRAM,
+        "bench",
+        ROOT / f"tests/golden/{name}.dnk",
+        "--json",
+    ]
     assert json.loads(subprocess.check_output(command))["backend"] == "portable"

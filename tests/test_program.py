@@ -9,10 +9,9 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from PIL import Image
-
 from conftest import PROGRAM, ROOT, Refused, assert_matches
 from networks import Network, save
+from PIL import Image
 
 CLASSIFIER = ROOT / "tests/golden/f32.dnk"
 
@@ -23,7 +22,9 @@ def identity(dunnock, shape):
 
 
 def call(*arguments, **options):
-    return subprocess.run([PROGRAM, *map(str, arguments)], text=True, stderr=subprocess.PIPE, check=False, **options)
+    return subprocess.run(
+        [PROGRAM, *map(str, arguments)], text=True, stderr=subprocess.PIPE, check=False, **options
+    )
 
 
 @pytest.fixture
@@ -44,7 +45,9 @@ def test_photos_are_turned_upright(dunnock, photo, orientation):
     exif, file = Image.Exif(), dunnock.path(".JPG")
     exif[0x0112] = orientation
     stored = photo.transpose(TURNS[orientation]) if orientation in TURNS else photo
-    stored.save(file, "JPEG", exif=exif, quality=98, subsampling=0, progressive=orientation % 2 == 0)
+    stored.save(
+        file, "JPEG", exif=exif, quality=98, subsampling=0, progressive=orientation % 2 == 0
+    )
     assert_seen_as(dunnock, file, photo, 2)
 
 
@@ -65,7 +68,10 @@ def test_stored_normalisation_and_channel_order(dunnock, photo):
     flags = ["--mean", "0.1,0.2,0.3", "--std", "0.5,0.25,2", "--bgr"]
     converted = dunnock.convert(identity(dunnock, [1, 3, 32, 48]), *flags)
     expected = (np.asarray(photo) / 255 - [0.1, 0.2, 0.3]) / [0.5, 0.25, 2]
-    assert_matches(dunnock.run(converted, [], file), [np.float32(expected[None, ..., ::-1].transpose(0, 3, 1, 2))])
+    assert_matches(
+        dunnock.run(converted, [], file),
+        [np.float32(expected[None, ..., ::-1].transpose(0, 3, 1, 2))],
+    )
 
 
 def test_a_huge_picture_is_refused(dunnock):
@@ -74,7 +80,9 @@ def test_a_huge_picture_is_refused(dunnock):
         dunnock.run(CLASSIFIER, [], file)
 
 
-@pytest.mark.parametrize("change", [np.float64, np.float16, np.int16, np.asfortranarray, lambda x: x.astype(">f4")])
+@pytest.mark.parametrize(
+    "change", [np.float64, np.float16, np.int16, np.asfortranarray, lambda x: x.astype(">f4")]
+)
 def test_arrays_of_other_types_and_orders_convert(dunnock, change):
     x = np.arange(-12, 12, dtype=np.float32).reshape(2, 3, 4)
     assert_matches(dunnock.run(dunnock.convert(identity(dunnock, x.shape)), [change(x)]), [x])
@@ -84,7 +92,10 @@ def test_arrays_of_other_types_and_orders_convert(dunnock, change):
 def test_the_wrong_layout_names_both_shapes(dunnock, is_converted):
     source = identity(dunnock, [1, 3, 8, 8])
     with pytest.raises(Refused, match="1x3x8x8, not 1x8x8x3"):
-        dunnock.run(dunnock.convert(source) if is_converted else source, [np.zeros((1, 8, 8, 3), np.float32)])
+        dunnock.run(
+            dunnock.convert(source) if is_converted else source,
+            [np.zeros((1, 8, 8, 3), np.float32)],
+        )
 
 
 @pytest.mark.parametrize("text", ["é\n \nc", "\ufeffé\r\n \r\nc\r\n", "é\n \nc\n\n", "é\r \rc\r"])
@@ -98,12 +109,16 @@ def test_label_files_as_editors_save_them(dunnock, text):
 
 @pytest.mark.parametrize("encoding", ["latin-1", "utf-16", "utf-16-le"])
 def test_labels_that_are_not_utf8_are_refused(dunnock, encoding):
-    (labels := dunnock.path(".txt")).write_bytes(("a\nb" if encoding == "utf-16-le" else "é\nb").encode(encoding))
+    (labels := dunnock.path(".txt")).write_bytes(
+        ("a\nb" if encoding == "utf-16-le" else "é\nb").encode(encoding)
+    )
     with pytest.raises(Refused, match="UTF-8"):
         dunnock.convert(identity(dunnock, [1, 2]), "--labels", labels)
 
 
-@pytest.mark.parametrize(("blank", "classes"), [("first", [1, 1, 0, 1, 3, 2]), ("last", [0, 0, 3, 0, 2, 1])])
+@pytest.mark.parametrize(
+    ("blank", "classes"), [("first", [1, 1, 0, 1, 3, 2]), ("last", [0, 0, 3, 0, 2, 1])]
+)
 @pytest.mark.parametrize("flags", [[], ["--beam", 4]])
 def test_text_is_decoded(dunnock, blank, classes, flags):
     (labels := dunnock.path(".txt")).write_text("a\nb\n")
@@ -141,7 +156,15 @@ def test_bench_runs_as_often_as_asked_and_traces_each_layer(dunnock):
     flags = ["--warmup", 2, "--runs", 3, "--profile", "--json"]
     done = call("bench", CLASSIFIER, *flags, env={"RUST_LOG": "trace"}, stdout=subprocess.PIPE)
     report = json.loads(done.stdout)
-    assert {"backend", "threads", "load_ms", "first_run_ms", "min_ms", "median_ms", "p99_ms"} <= set(report)
+    assert {
+        "backend",
+        "threads",
+        "load_ms",
+        "first_run_ms",
+        "min_ms",
+        "median_ms",
+        "p99_ms",
+    } <= set(report)
     for step in report["profile"]:
         assert done.stderr.count(f'"{step["name"]}": {step["kernel"]} on {report["backend"]}') == 5
 
@@ -150,7 +173,10 @@ def test_exit_statuses():
     assert call("run", CLASSIFIER, "--backend", "abacus").returncode == 2
     assert call("run", CLASSIFIER, "--threads", 0).returncode == 2
     assert call("run", "absent.dnk").returncode == 1
-    statuses = [call("bench", CLASSIFIER, "--backend", name, stdout=subprocess.DEVNULL) for name in ["neon", "avx2"]]
+    statuses = [
+        call("bench", CLASSIFIER, "--backend", name, stdout=subprocess.DEVNULL)
+        for name in ["neon", "avx2"]
+    ]
     assert any(done.returncode == 1 and "not available" in done.stderr for done in statuses)
 
 
@@ -162,7 +188,9 @@ def test_a_closed_pipe_is_no_error():
     assert (done.returncode, done.stderr) == (0, "")
 
 
-@pytest.mark.parametrize(("handler", "status"), [(signal.SIG_IGN, 1), (signal.SIG_DFL, -signal.SIGXFSZ)])
+@pytest.mark.parametrize(
+    ("handler", "status"), [(signal.SIG_IGN, 1), (signal.SIG_DFL, -signal.SIGXFSZ)]
+)
 def test_a_full_disk_or_a_kill_leaves_the_old_output_whole(dunnock, handler, status):
     def allow_only_small_files():
         signal.signal(signal.SIGXFSZ, handler)

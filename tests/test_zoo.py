@@ -11,9 +11,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from conftest import PROGRAM, ROOT, assert_matches
 from PIL import Image
 
-from conftest import PROGRAM, ROOT, assert_matches
 from zoo.wheels import PYANNOTE, SKIMAGE, packaged
 
 ZOO = Path(os.environ.get("ZOO", PROGRAM.parent.parent / "zoo"))
@@ -58,7 +58,10 @@ def test_a_picture_of_a_line_is_read(dunnock, cpu):
     converted, picture = convert(dunnock, "ppocr_v4_rec"), dunnock.path(".png")
     [planes] = np.load(ZOO / "ppocr_v4_rec/input_0.npy")
     Image.fromarray(np.uint8((planes[::-1].transpose(1, 2, 0) + 1) * 127.5 + 0.5)).save(picture)
-    assert dunnock.on(cpu).call("run", converted, picture, "--threads", 2) == "Region-based segmentation\n"
+    assert (
+        dunnock.on(cpu).call("run", converted, picture, "--threads", 2)
+        == "Region-based segmentation\n"
+    )
 
 
 def test_the_page_example(dunnock):

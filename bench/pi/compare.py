@@ -71,7 +71,9 @@ def main() -> None:
     parser.add_argument("--precision", choices=["f32", "f16", "int8"], default="f32")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as work:
-        files = {name: convert_at(args.precision, args.zoo / name, Path(work)) for name in args.models}
+        files = {
+            name: convert_at(args.precision, args.zoo / name, Path(work)) for name in args.models
+        }
         for board in args.board or cycles.BOARDS:
             compare(board, files, args.precision)
 

@@ -51,7 +51,12 @@ def operators():
     matrix = net.Reshape(image, np.array([8, 8]))
     cells = [("LSTM", 4), ("GRU", 3), ("RNN", 1)]
     return net.model(
-        *(getattr(net, cell)(rows, net.weights(1, 3 * n, 16), net.weights(1, 3 * n, 3), hidden_size=3) for cell, n in cells),
+        *(
+            getattr(net, cell)(
+                rows, net.weights(1, 3 * n, 16), net.weights(1, 3 * n, 3), hidden_size=3
+            )
+            for cell, n in cells
+        ),
         net.ConvTranspose(image, net.weights(4, 1, 2, 2), strides=[2, 2]),
         net.Resize(image, "", np.float32([1, 1, 0.5, 1.5]), mode="cubic"),
         net.AveragePool(net.LRN(image, size=3), kernel_shape=[3, 3], pads=[1] * 4, strides=[2, 2]),
@@ -61,7 +66,9 @@ def operators():
         net.Pad(net.Gather(matrix, index), np.array([0, 2, 0, 1]), mode="reflect"),
         net.TopK(net.CumSum(matrix, np.array(1)), np.array([2]), outputs=2)[0],
         net.Where(net.Less(matrix, 0.1), net.ReduceMax(matrix, np.array([0])), matrix),
-        net.Cast(net.ArgMax(net.Slice(matrix, index[:1], index[1:], index[1:], np.array([-1]))), to=1),
+        net.Cast(
+            net.ArgMax(net.Slice(matrix, index[:1], index[1:], index[1:], np.array([-1]))), to=1
+        ),
         net.ScatterElements(matrix, index[None], net.random(1, 2), reduction="add"),
     )
 
@@ -81,19 +88,35 @@ def main(folder):
 
     (samples := folder / "samples").mkdir()
     np.save(samples / "0.npy", pattern(shape))
-    converted = dunnock.convert(source, "--precision", "int8", "--calibrate", samples, "--quantized-io")
-    record("int8", converted, [dunnock.run(converted, [pattern(shape, np.int8)], "--backend", "portable")] * 3)
+    converted = dunnock.convert(
+        source, "--precision", "int8", "--calibrate", samples, "--quantized-io"
+    )
+    record(
+        "int8",
+        converted,
+        [dunnock.run(converted, [pattern(shape, np.int8)], "--backend", "portable")] * 3,
+    )
 
     model = classifier([1, 3, 8, "width"])
     converted = dunnock.convert(save(dunnock, model), "--shape", "1x3x8x4..40")
-    record("ranged", converted, [reference(model, [pattern([1, 3, 8, width])]) for width in (40, 40, 4)])
+    record(
+        "ranged",
+        converted,
+        [reference(model, [pattern([1, 3, 8, width])]) for width in (40, 40, 4)],
+    )
 
     model = operators()
-    record("operators", dunnock.convert(save(dunnock, model)), [reference(model, [pattern([1, 4, 4, 4])])] * 3)
+    record(
+        "operators",
+        dunnock.convert(save(dunnock, model)),
+        [reference(model, [pattern([1, 4, 4, 4])])] * 3,
+    )
 
     converted = dunnock.convert(HERE.parent / "tflite/streaming_int8.tflite")
     shape = json.loads(dunnock.call("inspect", converted, "--json"))["inputs"][0]["shape"]
-    [calls] = dunnock.run(converted, [np.stack([pattern(shape, np.int8)] * 3)], "--stream", "--backend", "portable")
+    [calls] = dunnock.run(
+        converted, [np.stack([pattern(shape, np.int8)] * 3)], "--stream", "--backend", "portable"
+    )
     record("stateful", converted, [[call] for call in calls])
 
 

@@ -6,10 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import onnx
+from conftest import Dunnock, Refused, assert_matches
 from onnx import TensorProto, numpy_helper
 from onnx.backend.test.case.node import collect_testcases
-
-from conftest import Dunnock, Refused, assert_matches
 
 TYPES = {
     TensorProto.FLOAT,

@@ -4,13 +4,14 @@ import json
 
 import numpy as np
 import pytest
-
 from conftest import assert_matches
 from networks import Network, reference, save
 
 
 def hard_swish(net, x):
-    return net.Div(net.Mul(x, net.Clip(net.Add(x, np.float32(3)), *np.float32([0, 6]))), np.float32(6))
+    return net.Div(
+        net.Mul(x, net.Clip(net.Add(x, np.float32(3)), *np.float32([0, 6]))), np.float32(6)
+    )
 
 
 def gelu(net, x):
@@ -62,4 +63,10 @@ def test_only_these_layers_are_left_between_two_convolutions(dunnock, between, l
     converted, inputs = dunnock.convert(save(dunnock, model)), [net.random(1, 4, 6, 5)]
     assert_matches(dunnock.run(converted, inputs), reference(model, inputs))
     steps = json.loads(dunnock.call("inspect", converted, "--json"))["layers"]
-    assert [step["operator"] for step in steps] == ["Transpose", "Conv", *layers, "Conv", "Transpose"]
+    assert [step["operator"] for step in steps] == [
+        "Transpose",
+        "Conv",
+        *layers,
+        "Conv",
+        "Transpose",
+    ]

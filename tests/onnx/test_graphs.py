@@ -5,10 +5,9 @@ import json
 import numpy as np
 import onnx
 import pytest
-from onnx import parser
-
 from conftest import Refused, assert_matches
 from networks import Network, reference, save
+from onnx import parser
 
 HEADER = '<ir_version: 9, opset_import: ["" : 19, "own" : 1]>'
 
@@ -43,7 +42,9 @@ def test_a_function_is_inlined_with_its_attributes(dunnock):
     assert_matches(dunnock.run(save(dunnock, model), [x]), [np.float32([-1, -0.5, 0, 2, 4])])
 
 
-@pytest.mark.parametrize(("cell", "gates", "states"), [("LSTM", 4, 2), ("GRU", 3, 1), ("RNN", 1, 1)])
+@pytest.mark.parametrize(
+    ("cell", "gates", "states"), [("LSTM", 4, 2), ("GRU", 3, 1), ("RNN", 1, 1)]
+)
 @pytest.mark.parametrize("cpu", ["host", "cortex-a7", "cortex-a53"])
 def test_recurrent_layers_take_any_length_and_carry_state(dunnock, cell, gates, states, cpu):
     net, hidden = Network(), 19
@@ -51,7 +52,9 @@ def test_recurrent_layers_take_any_length_and_carry_state(dunnock, cell, gates, 
     initial = [net.input([2, 2, hidden]) for _ in range(states)]
     weights = [net.random(2, gates * hidden, size) / 3 for size in (5, hidden)]
     bias, attributes = net.random(2, 2 * gates * hidden), {"direction": "bidirectional"}
-    outputs = getattr(net, cell)(x, *weights, bias, "", *initial, outputs=1 + states, hidden_size=hidden, **attributes)
+    outputs = getattr(net, cell)(
+        x, *weights, bias, "", *initial, outputs=1 + states, hidden_size=hidden, **attributes
+    )
     model = net.model(*outputs)
     converted = dunnock.convert(save(dunnock, model), "--shape", "1..50x2x5")
     for steps in [1, 13]:
@@ -74,7 +77,9 @@ def test_one_error_lists_every_unsupported_operator(dunnock):
 
 def test_an_inner_blob_can_be_the_output(dunnock):
     x = np.float32([[1, -2], [-3, 4]])
-    assert_matches(dunnock.run(save(dunnock, parse(UNSUPPORTED)), [x], "--output", "r"), [x.clip(0)])
+    assert_matches(
+        dunnock.run(save(dunnock, parse(UNSUPPORTED)), [x], "--output", "r"), [x.clip(0)]
+    )
 
 
 def test_an_unknown_attribute_names_its_node(dunnock):
@@ -104,7 +109,12 @@ def test_a_size_that_the_graph_cannot_take_is_refused(dunnock):
 
 @pytest.mark.parametrize(
     ("location", "message"),
-    [("weights.bin", None), ("absent.bin", "missing"), ("../weights.bin", "outside"), ("link.bin", "not a file in")],
+    [
+        ("weights.bin", None),
+        ("absent.bin", "missing"),
+        ("../weights.bin", "outside"),
+        ("link.bin", "not a file in"),
+    ],
 )
 def test_external_data_stays_in_the_folder(dunnock, location, message):
     net, folder = Network(), dunnock.path()
@@ -137,5 +147,8 @@ def test_conversion_is_deterministic_and_grows_with_the_graph(dunnock):
     small, again, large = (dunnock.convert(source) for source in [sources[0], *sources])
     assert small.read_bytes() == again.read_bytes()
     assert large.stat().st_size <= 11 * small.stat().st_size
-    arenas = [json.loads(dunnock.call("inspect", file, "--json"))["arena_bytes"] for file in (small, large)]
+    arenas = [
+        json.loads(dunnock.call("inspect", file, "--json"))["arena_bytes"]
+        for file in (small, large)
+    ]
     assert arenas[0] == arenas[1]

@@ -2,9 +2,8 @@
 
 import numpy as np
 import pytest
-from networks import Network, check, save
-
 from conftest import Refused
+from networks import Network, check, save
 
 
 @pytest.mark.parametrize(

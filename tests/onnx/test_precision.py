@@ -4,10 +4,9 @@ import json
 
 import numpy as np
 import pytest
-from onnxruntime import quantization
-
 from conftest import ROOT, Refused
 from networks import Network, reference, save
+from onnxruntime import quantization
 
 SHAPE = (1, 3, 40, 36)
 
@@ -18,7 +17,9 @@ def correlation(a, b):
 
 def kernels(dunnock, model):
     layers = json.loads(dunnock.call("inspect", model, "--json"))["layers"]
-    return " + ".join(layer["kernel"] for layer in layers), [layer["f32_fallback"] for layer in layers]
+    return " + ".join(layer["kernel"] for layer in layers), [
+        layer["f32_fallback"] for layer in layers
+    ]
 
 
 def mobile_network(net):
@@ -59,7 +60,9 @@ def test_quantised_sources_run_in_integers(dunnock, form, activations, per_chann
         per_channel=per_channel,
     )
     converted = dunnock.convert(quantised)
-    assert correlation(dunnock.run(converted, arrays[:1])[0], reference(model, arrays[:1])[0]) > 0.99
+    assert (
+        correlation(dunnock.run(converted, arrays[:1])[0], reference(model, arrays[:1])[0]) > 0.99
+    )
     names, fallbacks = kernels(dunnock, converted)
     assert "depthwise_i8" in names
     assert "pointwise" not in names
@@ -74,14 +77,18 @@ def test_calibrated_integers_are_the_same_on_every_cpu(dunnock):
     [output] = dunnock.run(converted, arrays[:1], "--backend", "portable")
     assert correlation(output, reference(model, arrays[:1])[0]) > 0.99
     for cpu in ["host", "cortex-a7", "cortex-a53", "cortex-a76"]:
-        np.testing.assert_array_equal(dunnock.on(cpu).run(converted, arrays[:1], "--threads", 2)[0], output)
+        np.testing.assert_array_equal(
+            dunnock.on(cpu).run(converted, arrays[:1], "--threads", 2)[0], output
+        )
 
 
 def test_integer_ports_and_layers_kept_in_floats(dunnock):
     net = Network()
     source, (folder, _) = save(dunnock, mobile_network(net)), samples(dunnock, net)
     flags = ["--precision", "int8", "--calibrate", folder]
-    report = json.loads(dunnock.call("inspect", dunnock.convert(source, *flags, "--quantized-io"), "--json"))
+    report = json.loads(
+        dunnock.call("inspect", dunnock.convert(source, *flags, "--quantized-io"), "--json")
+    )
     assert [port["type"] for port in report["inputs"] + report["outputs"]] == ["int8", "int8"]
 
     summary = dunnock.call("convert", source, "-o", dunnock.path(".dnk"), *flags).splitlines()
@@ -115,7 +122,9 @@ def test_half_precision_is_right_with_and_without_its_instructions(dunnock, cpu)
     net = Network()
     model, inputs = mobile_network(net), [net.random(*SHAPE)]
     converted = dunnock.convert(save(dunnock, model), "--precision", "f16")
-    assert correlation(dunnock.on(cpu).run(converted, inputs)[0], reference(model, inputs)[0]) > 0.9999
+    assert (
+        correlation(dunnock.on(cpu).run(converted, inputs)[0], reference(model, inputs)[0]) > 0.9999
+    )
 
 
 @pytest.mark.parametrize(("precision", "share"), [("f16", 0.5), ("int8", 0.15)])

@@ -2,9 +2,8 @@
 
 import numpy as np
 import pytest
-from networks import Network, reference, save
-
 from conftest import assert_matches
+from networks import Network, reference, save
 
 CHANNELS = [1, 2, 3, 5, 7, 8, 12, 16, 17, 24, 33]
 

@@ -189,9 +189,11 @@ unsafe fn sum_taps<T: Element, L: Lanes<T>, const R: usize, const V: usize>(
 ) -> [[L::Vector; V]; R] {
     let (product, walk) = (block.product, &block.walk);
     let tap_size = product.tap_rows * PANEL;
-    // SAFETY: a biased panel starts with a row.
-    let bias =
-        if product.biased { unsafe { panels.read(lanes, 0) } } else { [lanes.splat(0.0); V] };
+    let bias = match product.biased {
+        // SAFETY: a biased panel starts with a row.
+        true => unsafe { panels.read(lanes, 0) },
+        false => [lanes.splat(0.0); V],
+    };
     let mut tile = Tile { lanes, sums: [bias; R], inputs: [pixels[0].input; R], panels };
     for (input, pixel) in tile.inputs.iter_mut().zip(pixels) {
         *input = pixel.input;

@@ -33,9 +33,12 @@ fn sequences(
         .sizes([steps, batch, hidden]))
 }
 
-pub fn lstm(site: &Site, Lstm { reverse, gate, candidate, state, clip }: Lstm) -> Lowered {
+pub fn lstm(
+    site: &Site,
+    Lstm { reverse, gate, candidate, state, clip, cell_clip }: Lstm,
+) -> Lowered {
     let launch = sequences("cuda_lstm", site, &[4], [6, 3])?.field(reverse).field(clip);
-    Ok(vec![launch.field([gate, candidate, state])])
+    Ok(vec![launch.field([gate, candidate, state]).field(cell_clip)])
 }
 
 pub fn gru(site: &Site, gru: Gru) -> Lowered {

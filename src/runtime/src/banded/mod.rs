@@ -193,11 +193,10 @@ fn with_stages<'a, T>(
     let count = 1 + plan.layer(first)?.chained;
     ensure!(count <= MAX_CHAIN, "its chain is too long");
     let mut stages = [stage(first)?; MAX_CHAIN];
-    for index in 1..count {
+    for (index, next) in stages.iter_mut().enumerate().take(count).skip(1) {
         let (before, layer) = (plan.layer(first + index - 1)?, plan.layer(first + index)?);
-        stages[index] = stage(first + index)?;
-        let follows =
-            layer.inputs.first() == before.outputs.first() && stages[index].reach.window.is_some();
+        *next = stage(first + index)?;
+        let follows = layer.inputs.first() == before.outputs.first() && next.reach.window.is_some();
         ensure!(follows, "its layers cannot be chained");
     }
     Ok(action(&stages[..count]))

@@ -57,8 +57,10 @@ impl<'a> Stage<'a> {
         let (input, output) = (layer.input(0)?, layer.output(0)?);
         let mut operands = [None; OPERANDS];
         if let Some(inputs) = inputs {
-            for index in usize::from(input.storage == Storage::Band)..OPERANDS {
-                operands[index] = inputs.optional(index)?;
+            for (index, operand) in
+                operands.iter_mut().enumerate().skip(usize::from(input.storage == Storage::Band))
+            {
+                *operand = inputs.optional(index)?;
             }
         }
         let weights = layer.weights(1).ok().filter(|weights| weights.storage == Storage::Weights);

@@ -151,11 +151,11 @@ impl BinaryFunction {
 
 impl Binary {
     /// Runs the vector kernel on each plane of `grid`, which walks `a`, `b` and the output.
-    fn run_vectors<T: Element>(
+    fn run_vectors<'a, T: Element>(
         &self,
         arithmetic: Arithmetic,
         grid: &Grid<3>,
-        context: &mut Context,
+        context: &mut Context<'a>,
     ) -> Result<(), Fault> {
         let (a, b, isa) = (context.inputs.get(0).ok(), context.inputs.get(1)?, context.isa);
         let [mut rows, mut columns] = grid.plane();
@@ -173,19 +173,19 @@ impl Binary {
                 rows.steps[2] as usize,
             );
             share_rows(&mut context.workers, plane.cast(), 1, &|first, part, _| {
-                let operand = |elements, index: usize| {
+                let operand = |tensor: Tensor<'a>, index: usize| {
                     let (width, stride) = (
                         if columns.steps[index] == 0 { 1 } else { columns.size },
                         rows.steps[index] as usize,
                     );
                     Matrix::<T>::new(
-                        &<&[T]>::from(elements)[starts[index] + first * stride..],
+                        &tensor.slice()[starts[index] + first * stride..],
                         part.rows(),
                         width,
                         stride,
                     )
                 };
-                let (a, b) = (a.map(|a| operand(a.slice::<T>(), 0)), operand(b.slice::<T>(), 1));
+                let (a, b) = (a.map(|a| operand(a, 0)), operand(b, 1));
                 math::combine(isa, arithmetic, a, b, self.activation, part.cast());
             });
         });

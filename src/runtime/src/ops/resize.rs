@@ -210,15 +210,14 @@ impl Resize {
             }
     }
 
-    /// Computes one output row from one `image`. `line` has room for an input row.
+    /// Computes one output row from one `image`. `pairs` has each column's, and `line` room for an input row.
     fn run_row(
         &self,
         isa: Isa,
         image: Matrix<u8>,
         rulers: &[Ruler; 2],
-        pairs: &[[u32; 3]],
         y: usize,
-        line: &mut [f32],
+        (pairs, line): (&[[u32; 3]], &mut [f32]),
         output: MatrixMut<u8>,
     ) {
         let [down, across] = rulers;
@@ -297,9 +296,8 @@ impl Operator for Resize {
                     isa,
                     image,
                     &rulers,
-                    pairs,
                     y,
-                    line,
+                    (pairs, line),
                     part.reborrow().slice_rows(start..start + width),
                 );
             }

@@ -32,7 +32,7 @@ const FLOPS_WORTH_THREADS: u64 = 2_000_000;
 pub struct Session<'a> {
     /// Dropped before the model, by whose address a device knows the weights that it holds.
     #[cfg(feature = "std")]
-    device: Option<(Backend, Box<dyn Offload>)>,
+    device: Option<options::Device>,
     model: Model<'a>,
     arena: Arena<'a>,
     isa: Isa,

@@ -63,6 +63,10 @@ impl fmt::Display for Backend {
     }
 }
 
+/// A session's work on a device, and the backend that names it.
+#[cfg(feature = "std")]
+pub type Device = (Backend, Box<dyn Offload>);
+
 /// A session's settings. The default is one thread on the best backend.
 #[derive(Clone)]
 #[must_use]
@@ -111,10 +115,7 @@ impl<'a> Options<'a> {
     }
 
     /// The device that these settings choose, if any, made ready for `model`.
-    pub(crate) fn attach(
-        &self,
-        model: &crate::Model,
-    ) -> Result<Option<(Backend, Box<dyn Offload>)>, Error> {
+    pub(crate) fn attach(&self, model: &crate::Model) -> Result<Option<Device>, Error> {
         match (self.backend, self.accelerator) {
             (Backend::Cuda(device), Some(accelerator)) => {
                 Ok(Some((self.backend, accelerator.attach(model, device)?)))

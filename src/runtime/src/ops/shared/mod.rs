@@ -107,14 +107,11 @@ pub fn sort_indices(indices: &mut [u32], order: &dyn Fn(usize, usize) -> core::c
     indices.sort_unstable_by(|&a, &b| order(a as usize, b as usize).then(a.cmp(&b)));
 }
 
-/// Shares the rows of `output` among the workers, in multiples of `unit`. `work` also gets its first
-/// row's number.
-pub fn share_rows(
-    workers: &mut Workers,
-    output: MatrixMut<u8>,
-    unit: usize,
-    work: &(dyn Fn(usize, MatrixMut<u8>, &mut [u8]) + Sync),
-) {
+/// Takes the number of the first of some rows, the rows, and a thread's scratch.
+type RowWork<'a> = dyn Fn(usize, MatrixMut<u8>, &mut [u8]) + Sync + 'a;
+
+/// Shares the rows of `output` among the workers, in multiples of `unit`.
+pub fn share_rows(workers: &mut Workers, output: MatrixMut<u8>, unit: usize, work: &RowWork) {
     const BYTES_PER_THREAD: usize = 48 << 10;
     let (rows, mut rest) = (output.rows(), Some(output));
     let worthwhile = rest.as_ref().map_or(0, |all| rows * all.columns() / BYTES_PER_THREAD);
