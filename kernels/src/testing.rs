@@ -49,7 +49,7 @@ fn detected_by_std() -> Vec<&'static str> {
     #[cfg(target_arch = "x86_64")]
     let features = {
         use std::is_x86_feature_detected as has;
-        let vnni = has!("avxvnni") || has!("avx512vnni");
+        let vnni = [has!("avxvnni"), has!("avx512vnni")].contains(&true);
         [("avx2", has!("avx2") && has!("fma")), ("avx512", has!("avx512bw")), ("vnni", vnni)]
     };
     #[cfg(target_arch = "aarch64")]

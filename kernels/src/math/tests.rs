@@ -23,7 +23,8 @@ fn blank<T: Element>(rows: usize, columns: usize, gap: usize) -> Pixels<T> {
 
 #[test]
 fn functions_match_their_formulas() {
-    let formulas: [(Function, fn(f32) -> f32); _] = [
+    type Formula = fn(f32) -> f32;
+    let formulas: [(Function, Formula); _] = [
         (Function::Affine(2.0, -1.0), |x| 2.0 * x - 1.0),
         (Function::Abs, f32::abs),
         (Function::Square, |x| x * x),
@@ -48,7 +49,8 @@ fn functions_match_their_formulas() {
 }
 
 fn check_arithmetic<T: Element>(isa: Isa, columns: usize, values: &[Vec<f32>; 3], tolerance: f32) {
-    let formulas: [(Arithmetic, fn(f32, f32) -> f32); _] = [
+    type Formula = fn(f32, f32) -> f32;
+    let formulas: [(Arithmetic, Formula); _] = [
         (Arithmetic::Add, |a, b| a + b),
         (Arithmetic::Sub, |a, b| a - b),
         (Arithmetic::Mul, |a, b| a * b),

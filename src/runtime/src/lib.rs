@@ -3,7 +3,6 @@
 //! Programs should use the `dunnock` crate, which re-exports the stable part of this one. The
 //! public modules here are for the converter and the other backends, and may change.
 #![cfg_attr(not(any(feature = "std", test)), no_std)]
-#![allow(clippy::result_large_err, reason = "errors hold their text inline, for want of a heap")]
 
 #[macro_use]
 mod error;

@@ -132,7 +132,7 @@ impl Graph {
     pub(super) fn common_type(&self, values: &[Value]) -> Result<DataType> {
         let first = self.data_type(values[0]);
         match values.iter().map(|&value| self.data_type(value)).find(|&other| other != first) {
-            Some(other) => return Err(invalid!("its operands mix {first} and {other}")),
+            Some(other) => Err(invalid!("its operands mix {first} and {other}")),
             None => Ok(first),
         }
     }

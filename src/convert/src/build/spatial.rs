@@ -110,11 +110,7 @@ impl Slide {
 fn small_pair(what: &str, pair: [&Dim; 2], least: i64) -> Result<[u32; 2]> {
     let small = |dim: &Dim| match dim.as_constant() {
         Some(value) if (least..=MAX_WINDOW).contains(&value) => Ok(value as u32),
-        _ => {
-            return Err(invalid!(
-                "a {what} of {dim} is not a fixed number in {least}..{MAX_WINDOW}"
-            ));
-        }
+        _ => Err(invalid!("a {what} of {dim} is not a fixed number in {least}..{MAX_WINDOW}")),
     };
     Ok([small(pair[0])?, small(pair[1])?])
 }

@@ -8,8 +8,11 @@ use super::{Builder, Node, constant};
 use crate::graph::{Graph, Value};
 use crate::{Result, Tensor};
 
-/// Functions of one element, with the names and defaults of their parameters.
-const UNARY: &[(&str, U, &[(&str, f32)])] = &[
+/// An attribute's name and its default. With no name, the value is fixed.
+type Parameter = (&'static str, f32);
+
+/// Functions of one element.
+const UNARY: &[(&str, U, &[Parameter])] = &[
     ("Abs", U::Abs, &[]),
     ("Acos", U::Acos, &[]),
     ("Acosh", U::Acosh, &[]),
