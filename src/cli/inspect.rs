@@ -23,7 +23,10 @@ pub fn inspect(arguments: &Inspect) -> Result<String> {
 
 /// Whether each step computes in floats although the model has integer layers.
 fn fallbacks(steps: &[Step]) -> Vec<bool> {
-    let is_quantized = steps.iter().any(|step| step.kernel().to_string().contains("_i8"));
+    let is_quantized = steps.iter().any(|step| {
+        step.kernel().to_string().contains("Dequantize")
+            || matches!(step.output(), Some((DataType::I8, _)))
+    });
     let falls_back = |step: &Step| {
         matches!(step.output(), Some((DataType::F32, _)))
             && !step.kernel().to_string().ends_with("Dequantize")
