@@ -133,8 +133,9 @@ impl dnk_options {
             }
             let handle = size_of::<dnk_session_storage>();
             let mut lease = self.heap.value()?.allocate(needed.saturating_add(handle))?;
+            let bytes: *mut [u8] = &mut *lease;
             // SAFETY: leased bytes do not move, and the handle keeps the lease past the session.
-            let (storage, arena) = unsafe { &mut *(&raw mut *lease) }.split_at_mut(handle);
+            let (storage, arena) = unsafe { &mut *bytes }.split_at_mut(handle);
             let session = Session::in_arena(model, arena, &settings)?;
             let storage = Some(NonNull::from(storage).cast());
             return Ok((session, Home { storage, lease: Some(lease) }));
