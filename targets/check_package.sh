@@ -25,7 +25,7 @@ at_most() {
     local size
     size=$(stat -c %s "$2")
     echo "${2##*/}: $size bytes"
-    [ "$size" -le "$1" ] || [ "${PROFILE:-}" = dev ] || { echo "$2 is over its limit of $1 bytes" >&2; exit 1; }
+    [ "$size" -le "$1" ] || [ "${PROFILE:-}" = dev ] || { echo "$2 is over its limit of $1 bytes" >&2; status=1; }
 }
 
 check_prefix() {
@@ -62,5 +62,7 @@ else
 fi
 
 "$root/targets/check_library.sh" tarball/lib/libdunnock.so
+status=0
 at_most 1200000 tarball/lib/libdunnock.so
 at_most 2000000 run-only
+exit $status

@@ -14,8 +14,8 @@ architectures=("$@")
 [ $# -gt 0 ] || mapfile -t architectures < <(printf '%s\n' armhf arm64 "$native" | sort -u)
 version=$(sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 cargo_out=${CARGO_TARGET_DIR:-target}
-full=release small=small small_flags=-Cforce-unwind-tables=no
-[ "${PROFILE:-}" != dev ] || full=dev small=dev small_flags=
+full=release small=small status=0
+[ "${PROFILE:-}" != dev ] || full=dev small=dev
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
@@ -90,17 +90,21 @@ cargo run -q --locked --features manual -- manual "$work/manual"
 for arch in "${architectures[@]}"; do
     echo "== $arch"
     . targets/architectures.sh
-    build=(cargo build -q --locked --target "$rust_target") built=$cargo_out/$rust_target
-    [ "$arch" != "$native" ] || build=(cargo build -q --locked) built=$cargo_out
+    flags=(-q --locked --target "$rust_target") built=$cargo_out/$rust_target link=()
+    [ "$arch" != "$native" ] || flags=(-q --locked) built=$cargo_out
+    # x86-64 has the most kernels. Its linker is the toolchain's LLD, which can fold equal code.
+    [ "$arch $small" != "amd64 small" ] ||
+        link=("-Clink-arg=-Wl,--icf=all,--no-eh-frame-hdr,-T,$PWD/targets/no-unwind-tables.ld")
 
-    RUSTFLAGS="${RUSTFLAGS:-} $small_flags" "${build[@]}" --profile $small --no-default-features --features cli
+    cargo rustc "${flags[@]}" --profile $small --no-default-features --features cli --bin dunnock -- "${link[@]}"
     install "$built/${small/#dev/debug}/dunnock" "dist/dunnock-run-only-$version-$arch"
-    "${build[@]}" --profile $full --workspace
+    cargo build "${flags[@]}" --profile $full --workspace
     install -D -t "$work/full" "$built/${full/#dev/debug}"/{dunnock,libdunnock.so,libdunnock.a}
 
     make_tarball
     make_deb
     make_wheel
-    PYTHON=$python targets/check_package.sh "$arch"
+    PYTHON=$python targets/check_package.sh "$arch" || status=1
 done
 ls -l dist
+exit $status

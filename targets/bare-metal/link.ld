@@ -1,7 +1,7 @@
 ENTRY(_start)
 
 SECTIONS {
-    /* The stack is below the code. Dunnock needs less than 64 KiB of it. */
+    /* The stack is the 64 KiB below the code. */
     . = 0x10000;
     stack_top = .;
     .text : { KEEP(*(.text.start)) *(.text*) }

@@ -11,7 +11,7 @@ from ._model import BLANKS, Blank
 
 def ctc_decode(scores: ArrayLike, blank: Blank = "first", *, beam_width: int = 1) -> list[int]:
     """The label numbers that one sequence of scores spells. The last axis is of classes."""
-    rows = np.require(scores, np.float32, "CA")
+    rows = np.require(scores, np.float32, ("C", "A"))
     if rows.ndim < 2 or sum(size > 1 for size in rows.shape[:-1]) > 1:
         raise ValueError(f"scores of shape {rows.shape} are not one sequence")
     steps, classes = int(np.prod(rows.shape[:-1])), rows.shape[-1]
