@@ -18,6 +18,11 @@ pub trait Operator: Sync {
         Accepts::PLAIN
     }
 
+    /// The most outputs that it has, up to [`MAX_OUTPUTS`].
+    fn max_outputs(&self) -> usize {
+        1
+    }
+
     /// Checks everything that `run` relies on, for any parameters and operands whatever.
     ///
     /// Returns the scratch bytes that each thread needs. That must not depend on the instruction

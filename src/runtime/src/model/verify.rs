@@ -111,7 +111,8 @@ fn check_storage(
 ) -> Result<(), Fault> {
     const STRIDED: &str = "a tensor has a stride that the operator does not take";
     let accepts = layer.op.operator().accepts();
-    ensure!(layer.outputs.len() <= MAX_OUTPUTS, "it has too many outputs");
+    // A layer is run unless all its outputs are empty, so a spare one would let it meet empty tensors.
+    ensure!(layer.outputs.len() <= layer.op.operator().max_outputs(), "it has too many outputs");
     for (position, &tensor) in layer.outputs.iter().enumerate() {
         let output = sizes.tensor(tensor)?;
         let storage = if writes_band { Storage::Band } else { Storage::Arena };

@@ -38,6 +38,10 @@ record! {
 }
 
 impl Operator for Gru {
+    fn max_outputs(&self) -> usize {
+        2
+    }
+
     fn check(&self, layer: &Operands) -> Result<usize, Fault> {
         check_recurrent(layer, &[2, 1], 1, 1)
     }

@@ -37,6 +37,10 @@ record! {
 }
 
 impl Operator for Lstm {
+    fn max_outputs(&self) -> usize {
+        3
+    }
+
     fn check(&self, layer: &Operands) -> Result<usize, Fault> {
         check_recurrent(layer, &[4], 2, 3)
     }

@@ -24,6 +24,10 @@ record! {
 }
 
 impl Operator for Rnn {
+    fn max_outputs(&self) -> usize {
+        2
+    }
+
     fn check(&self, layer: &Operands) -> Result<usize, Fault> {
         check_recurrent(layer, &[1], 1, 0)
     }

@@ -16,6 +16,10 @@ record! {
 }
 
 impl Operator for TopK {
+    fn max_outputs(&self) -> usize {
+        2
+    }
+
     fn check(&self, layer: &Operands) -> Result<usize, Fault> {
         let x = layer.input(0)?;
         let values = layer.output(0)?.of_type(x.data_type)?;
