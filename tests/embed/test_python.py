@@ -76,6 +76,16 @@ def test_a_ranged_model_follows_its_input_and_decodes(dunnock):
     assert dnk.ctc_decode(scores, "last") == [0]
 
 
+def test_a_reset_starts_a_stateful_model_afresh():
+    session = dnk.Session(dnk.Model(ROOT / "tests/golden/stateful.dnk"))
+    port = session.model.inputs[0]
+    chunk = RNG.integers(-2, 3, port.max_shape).astype(port.dtype)
+    first, second = session.run(chunk)[0], session.run(chunk)[0]
+    assert session.model.stateful and (first != second).any()
+    session.reset()
+    np.testing.assert_array_equal(session.run(chunk)[0], first)
+
+
 def test_mistakes_are_exceptions(dunnock):
     session = echo(dunnock, "uint8[1, 4, 4, 3]")
     good = np.zeros((1, 4, 4, 3), np.uint8)
