@@ -20,6 +20,9 @@ fn outputs(model: &Model<'static>, backend: Backend) -> Vec<Vec<f32>> {
             DataType::I8 => {
                 session.output::<i8>(index).unwrap().iter().map(|&value| value.into()).collect()
             }
+            DataType::U8 => {
+                session.output::<u8>(index).unwrap().iter().map(|&value| value.into()).collect()
+            }
             _ => session.output(index).unwrap().to_vec(),
         }));
     }

@@ -169,6 +169,13 @@ def test_bench_runs_as_often_as_asked_and_traces_each_layer(dunnock):
         assert done.stderr.count(f'"{step["name"]}": {step["kernel"]} on {report["backend"]}') == 5
 
 
+def test_labels_that_fit_no_output_are_pointed_out(dunnock):
+    (labels := dunnock.path(".txt")).write_text("a\nb\n")
+    np.save(scores := dunnock.path(".npy"), np.float32([[3, 2, 1]]))
+    done = call("run", identity(dunnock, [1, 3]), scores, "--labels", labels)
+    assert "2 labels are not used" in done.stderr
+
+
 def test_exit_statuses():
     assert call("run", CLASSIFIER, "--backend", "abacus").returncode == 2
     assert call("run", CLASSIFIER, "--threads", 0).returncode == 2

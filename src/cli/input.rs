@@ -77,6 +77,9 @@ pub fn labels(path: &Path) -> Result<Vec<String>> {
     if text.contains('\0') {
         fail!("{}: it is not UTF-8 text", path.display());
     }
+    if text.is_empty() {
+        fail!("{}: it holds no labels", path.display());
+    }
     let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
     Ok(text.trim_end_matches('\n').lines().map(str::to_owned).collect())
 }

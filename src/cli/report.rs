@@ -7,7 +7,7 @@ use crate::arguments::Run;
 use crate::array::Array;
 use crate::failure::Result;
 use crate::input;
-use crate::terminal::printable;
+use crate::terminal::{printable, warn};
 
 /// With no labels and no `--top`, a shorter vector is not taken for class scores.
 const FEWEST_CLASSES: usize = 100;
@@ -38,7 +38,19 @@ impl<'a> Report<'a> {
             .outputs()
             .zip(outputs)
             .map(|(port, output)| (port, output, read(port, output, &labels, arguments)));
-        Ok(Self(readings.collect()))
+        let report = Self(readings.collect());
+        let uses_labels = |reading: &Reading| match reading {
+            Reading::Text(_) => true,
+            Reading::Classes(rows) => rows.iter().flatten().all(|class| class.label.is_some()),
+            Reading::Numbers(_) => false,
+        };
+        if !labels.is_empty() && !report.0.iter().any(|(.., reading)| uses_labels(reading)) {
+            warn(&format!(
+                "the {} labels are not used: no output has that many classes",
+                labels.len()
+            ));
+        }
+        Ok(report)
     }
 
     pub fn text(&self) -> String {

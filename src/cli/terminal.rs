@@ -16,6 +16,11 @@ pub fn print(text: &str) -> Result<()> {
     }
 }
 
+pub fn warn(message: &str) {
+    // With standard error closed, there is nobody to tell.
+    let _ = writeln!(std::io::stderr(), "warning: {message}");
+}
+
 /// Escapes what a terminal would act on instead of showing.
 pub fn printable(text: &str) -> String {
     let acts = |character: char| {

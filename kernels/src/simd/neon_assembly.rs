@@ -6,12 +6,15 @@
 
 use core::arch::asm;
 
-use bytemuck::cast;
+use bytemuck::{Pod, Zeroable, cast};
 
 use super::{Portable, Simd, Vectorized};
 use crate::Family;
 
-type F32 = [f64; 2];
+/// Two fields, not an array, so that the compiler keeps each in a register.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub(crate) struct F32(f64, f64);
 
 /// Proof of NEON.
 #[derive(Clone, Copy)]
@@ -31,12 +34,12 @@ macro_rules! instructions {
         #[inline(always)]
         fn $name(self, $($argument: F32),*) -> F32 {
             let mut result = $result;
-            for half in 0..2 {
-                // SAFETY: `self` proves NEON, and only the operands are touched.
-                unsafe {
-                    asm!(".fpu neon", concat!($instruction, " {}, {}, {}"), $access(dreg) result[half], $(in(dreg) $operand[half],)*
-                        options(pure, nomem, nostack, preserves_flags));
-                }
+            // SAFETY: `self` proves NEON, and only the operands are touched.
+            unsafe {
+                asm!(".fpu neon", concat!($instruction, " {}, {}, {}"), $access(dreg) result.0, $(in(dreg) $operand.0,)*
+                    options(pure, nomem, nostack, preserves_flags));
+                asm!(".fpu neon", concat!($instruction, " {}, {}, {}"), $access(dreg) result.1, $(in(dreg) $operand.1,)*
+                    options(pure, nomem, nostack, preserves_flags));
             }
             result
         }
@@ -66,7 +69,8 @@ impl Simd for Neon {
 
     #[inline(always)]
     fn splat(self, value: f32) -> F32 {
-        [cast([value; 2]); 2]
+        let half = f64::from_bits(u64::from(value.to_bits()) * 0x1_0000_0001);
+        F32(half, half)
     }
 
     instructions! {
@@ -97,17 +101,21 @@ impl Simd for Neon {
 
     #[inline(always)]
     unsafe fn read(self, source: *const f32) -> F32 {
-        // SAFETY: the caller's promise.
-        unsafe { source.cast::<Words>().read().0 }
+        let (low, high);
+        // SAFETY: the caller's promise. `vldr` needs only the alignment of an `f32`.
+        unsafe {
+            asm!("vldr {}, [{at}]", "vldr {}, [{at}, #8]", lateout(dreg) low, lateout(dreg) high, at = in(reg) source,
+                options(pure, readonly, nostack, preserves_flags));
+        }
+        F32(low, high)
     }
 
     #[inline(always)]
     unsafe fn write(self, target: *mut f32, a: F32) {
-        // SAFETY: the caller's promise.
-        unsafe { target.cast::<Words>().write(Words(a)) }
+        // SAFETY: as for `read`.
+        unsafe {
+            asm!("vstr {}, [{at}]", "vstr {}, [{at}, #8]", in(dreg) a.0, in(dreg) a.1, at = in(reg) target,
+                options(nostack, preserves_flags));
+        }
     }
 }
-
-/// A vector with the alignment of an `f32`, which is all that `vldr` needs.
-#[repr(C, packed(4))]
-struct Words(F32);
