@@ -14,6 +14,8 @@ const RATE: u32 = 16_000;
 /// Each call takes this many new samples, after the last few of the call before.
 const CHUNK: usize = 512;
 const CONTEXT: usize = 64;
+/// Anything briefer is a click or a breath.
+const SHORTEST_SECONDS: f32 = 0.25;
 
 fn main() -> Result<(), Box<dyn Error>> {
     let [_, model, recording] = &std::env::args().collect::<Vec<_>>()[..] else {
@@ -43,7 +45,9 @@ fn main() -> Result<(), Box<dyn Error>> {
         match started {
             None if chance > 0.5 => started = Some(now),
             Some(start) if chance < 0.35 => {
-                println!("speech from {start:.2} s to {now:.2} s");
+                if now - start > SHORTEST_SECONDS {
+                    println!("speech from {start:.2} s to {now:.2} s");
+                }
                 started = None;
             }
             _ => {}

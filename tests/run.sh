@@ -23,7 +23,7 @@ stage_lint() {
     for target in $ARMV7 $AARCH64; do
         cargo clippy -q --workspace --all-targets --target "$target" -- -D warnings
     done
-    RUSTC_BOOTSTRAP=none cargo clippy -q -p dunnock-kernels --target $ARMV7 --target-dir "$TARGET/stable" -- -D warnings
+    RUSTC_BOOTSTRAP=none cargo clippy -q -p dunnock-kernels --target $ARMV7 -- -D warnings
     cargo clippy -q --no-default-features --features cli -- -D warnings
     cargo clippy -q -p dunnock-runtime --target armv7a-none-eabihf -- -D warnings
     ruff check -q .
@@ -59,9 +59,18 @@ stage_python() {
 }
 
 stages=("$@")
-[ ${#stages[@]} -gt 0 ] || stages=(lint host arm python)
 setup
+if [ ${#stages[@]} -eq 0 ]; then
+    # One stage keeps about one core busy, so the lints run beside the others, in a folder of their own.
+    CARGO_TARGET_DIR=$TARGET/lint stage_lint >"$TARGET/lint.log" 2>&1 &
+    linting=$!
+    stages=(host arm python)
+fi
 for stage in "${stages[@]}"; do
     echo "== $stage"
     "stage_$stage"
 done
+if [ -n "${linting:-}" ]; then
+    echo "== lint"
+    wait "$linting" || { cat "$TARGET/lint.log"; exit 1; }
+fi

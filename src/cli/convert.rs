@@ -145,7 +145,8 @@ fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
 fn calibration(folder: &Path, floats: &Converted) -> Result<Vec<Vec<Tensor>>> {
     let (model, mut samples) = (floats.model(), Vec::new());
     for entry in entries(folder)? {
-        let files = if entry.is_dir() { entries(&entry)? } else { vec![entry] };
+        let mut files = if entry.is_dir() { entries(&entry)? } else { vec![entry] };
+        files.retain(|file| !file.is_dir());
         samples.extend(files.chunks(model.inputs().len().max(1)).map(<[PathBuf]>::to_vec));
     }
     if samples.is_empty() {

@@ -130,7 +130,9 @@ def test_half_precision_is_right_with_and_without_its_instructions(dunnock, cpu)
 @pytest.mark.parametrize(("precision", "share"), [("f16", 0.5), ("int8", 0.15)])
 def test_the_demo_keeps_its_label_in_a_smaller_file(dunnock, precision, share):
     source, photo = ROOT / "models/resnet18.onnx", ROOT / "models/cat.png"
-    flags = ["--calibrate", photo.parent] if precision == "int8" else []
+    (folder := dunnock.path()).mkdir()
+    (folder / "cat.PNG").symlink_to(photo)
+    flags = ["--calibrate", folder] if precision == "int8" else []
     files = [dunnock.convert(source), dunnock.convert(source, "--precision", precision, *flags)]
     exact, close = (dunnock.run(file, [], photo)[0] for file in files)
     assert exact.argmax() == close.argmax()

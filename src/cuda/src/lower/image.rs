@@ -51,7 +51,7 @@ fn ruler(
         Coordinates::HalfPixelSymmetric => {
             [half_pixel + inputs / 2.0 * (1.0 - outputs / length), step]
         }
-        Coordinates::AlignCorners => [0.0, (inputs - 1.0) / (length - 1.0)],
+        Coordinates::AlignCorners => [0.0, (inputs - 1.0) / (outputs - 1.0)],
         Coordinates::Asymmetric => [0.0, step],
         Coordinates::HalfPixelUnshifted => [0.5 * step, step],
         Coordinates::Region => return Err(Fault("resizing a region has no CUDA kernel")),

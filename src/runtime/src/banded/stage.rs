@@ -63,7 +63,7 @@ impl<'a> Stage<'a> {
                 *operand = inputs.optional(index)?;
             }
         }
-        let weights = layer.weights(1).ok().filter(|weights| weights.storage == Storage::Weights);
+        let weights = if layer.has_input(1) { layer.weights(1)? } else { output };
         Ok(Self {
             op,
             reach: banded.reach(input.channels(), output.channels()),
@@ -72,7 +72,7 @@ impl<'a> Stage<'a> {
             input_frame: Frame::of(&input),
             frame: Frame::of(&output),
             operands,
-            weight_bytes: weights.map_or(0, |weights| weights.bytes),
+            weight_bytes: if weights.storage == Storage::Weights { weights.bytes } else { 0 },
             flops: op.operator().flops(layer),
             scratch: 0,
         })
