@@ -52,7 +52,8 @@ def prepare_peers(source: Path, meta: dict[str, Any], work: Path) -> dict[str, P
     for peer, (module, formats, _) in peers.PEERS.items():
         if source.suffix in formats and importlib.util.find_spec(module.partition(".")[0]):
             (work / peer).mkdir(exist_ok=True)
-            cached = next((work / peer).glob("model.[nm][cn]n*[mn]"), None)
+            converted = [work / peer / name for name in ("model.ncnn.param", "model.mnn")]
+            cached = next((file for file in converted if file.exists()), None)
             try:
                 prepared[peer] = cached or peers.convert(peer, source, meta, work / peer)
             except peers.PeerError as error:

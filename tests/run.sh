@@ -26,6 +26,10 @@ stage_lint() {
     RUSTC_BOOTSTRAP=none cargo clippy -q -p dunnock-kernels --target $ARMV7 -- -D warnings
     cargo clippy -q --no-default-features --features cli -- -D warnings
     cargo clippy -q -p dunnock-runtime --target armv7a-none-eabihf -- -D warnings
+    # These two crates are outside the workspace.
+    rustfmt --check --edition 2024 tests/fuzz/targets.rs targets/bare-metal/lib.rs
+    cargo clippy -q --manifest-path targets/bare-metal/Cargo.toml --target armv7a-none-eabihf --target-dir "$TARGET/outside" -- -D warnings
+    RUSTC_BOOTSTRAP=1 cargo clippy -q --manifest-path tests/fuzz/Cargo.toml --target-dir "$TARGET/outside" -- -D warnings
     ruff check -q .
     ruff format -q --check .
     mypy
