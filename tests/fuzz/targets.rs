@@ -20,7 +20,10 @@ fuzz_target!(|case: &[u8]| {
     }
     let folder = env::var("DUNNOCK_FUZZ_FOLDER").expect("run.sh sets it");
     let path = exercise::write(folder.as_ref(), &target, case);
-    exercise::source(&path, if case.len() % 4 == 0 { Precision::F16 } else { Precision::F32 });
+    exercise::source(
+        &path,
+        if case.len().is_multiple_of(4) { Precision::F16 } else { Precision::F32 },
+    );
 });
 
 fuzz_mutator!(|case: &mut [u8], size: usize, max_size: usize, seed: u32| {
