@@ -23,7 +23,7 @@ from typing import Any
 import numpy as np
 
 import peers
-from program import CLASSIFIERS, build, convert, table
+from program import CLASSIFIERS, build, convert, source_in, table
 
 Row = dict[str, float]
 KEYS = ("min_ms", "load_ms", "first_ms", "rss_growth_mib")
@@ -77,7 +77,7 @@ def measure_peer(peer: str, path: Path, folder: Path, threads: int, seconds: flo
 def compare(program: Path, folder: Path, work: Path, args: argparse.Namespace) -> dict[str, Row]:
     """Return each engine's best figures for one model."""
     meta = json.loads((folder / "meta.json").read_text())
-    source = folder / ("model.tflite" if "tflite" in meta["opsets"] else "model.onnx")
+    source = source_in(folder)
     work.mkdir(parents=True, exist_ok=True)
     model = convert(program, folder, work / "model.dnk")
     prepared = prepare_peers(source, meta, work)

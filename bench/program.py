@@ -17,10 +17,16 @@ def build(target: str | None = None) -> Path:
     return folder / (target or "") / "release" / "dunnock"
 
 
+def source_in(folder: Path) -> Path:
+    """Return a zoo model's file."""
+    is_tflite = "tflite" in json.loads((folder / "meta.json").read_text())["opsets"]
+    return folder / ("model.tflite" if is_tflite else "model.onnx")
+
+
 def convert(program: Path, folder: Path, output: Path, *flags: str) -> Path:
     """Convert a zoo model at the shapes of its main input."""
     meta = json.loads((folder / "meta.json").read_text())
-    source = folder / ("model.tflite" if "tflite" in meta["opsets"] else "model.onnx")
+    source = source_in(folder)
     shapes = [f"--shape={'x'.join(map(str, port['shape']))}" for port in meta["inputs"]]
     command = [str(program), "convert", str(source), "-o", str(output), *shapes, *flags]
     subprocess.run(command, stdout=subprocess.DEVNULL, check=True)

@@ -138,3 +138,10 @@ fn damaged_weights_fail_the_checksum_only() {
     assert!(open("f32").verify_checksum().is_ok());
     assert!(Model::from_vec(bytes).unwrap().verify_checksum().is_err());
 }
+
+#[test]
+fn the_caller_keeps_its_denormals() {
+    let mut session = Session::new(&open("f32"), &Options::new().threads(2)).unwrap();
+    session.run().unwrap();
+    assert_eq!((std::hint::black_box(f32::from_bits(3)) * 2.0).to_bits(), 6);
+}

@@ -2,7 +2,9 @@
 
 import json
 import os
+import re
 import resource
+import shutil
 import signal
 import subprocess
 from xml.etree import ElementTree
@@ -206,3 +208,41 @@ def test_a_full_disk_or_a_kill_leaves_the_old_output_whole(dunnock, handler, sta
     (output := dunnock.path(".dnk")).write_bytes(b"old")
     done = call("convert", identity(dunnock, [4]), "-o", output, preexec_fn=allow_only_small_files)
     assert (done.returncode, output.read_bytes()) == (status, b"old")
+
+
+def test_it_runs_in_a_root_with_no_proc_or_sys(tmp_path):
+    libraries = re.findall(r"(/\S+) \(0x", subprocess.check_output(["ldd", PROGRAM], text=True))
+    for library in libraries:
+        (copy := tmp_path / library[1:]).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(library, copy)
+    shutil.copy(PROGRAM, tmp_path)
+    shutil.copy(CLASSIFIER, tmp_path)
+    enter = ["unshare", *(["--map-root-user"] if os.geteuid() else []), "--root", tmp_path]
+    command = ["/dunnock", "bench", "/f32.dnk", "--threads", "4", "--runs", "2", "--json"]
+    assert json.loads(subprocess.check_output([*enter, *command]))["threads"] == 4
+
+
+@pytest.mark.parametrize("version", [(1, 0), (2, 0), (3, 0)])
+@pytest.mark.parametrize("shape", [(), (5,), (2, 3)])
+def test_every_version_of_npy(dunnock, version, shape):
+    x, file = np.full(shape, 2.5, np.float32), dunnock.path(".npy")
+    with file.open("wb") as stream:
+        np.lib.format.write_array(stream, x, version)
+    assert_matches(dunnock.run(identity(dunnock, shape), [], file), [x])
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        (b"<f4", b"<c8", "type <c8 is not supported"),
+        (b"(2, 3)", b"(9, 9)", "cut short"),
+        (b"(2, 3)", b"(-2,3)", "header is damaged"),
+        (b"False", b"Maybe", "header is damaged"),
+        (b"NUMPY\x01", b"NUMPY\x09", "header is damaged"),
+    ],
+)
+def test_a_damaged_array_is_refused(dunnock, old, new, message):
+    np.save(file := dunnock.path(".npy"), np.zeros((2, 3), np.float32))
+    file.write_bytes(file.read_bytes().replace(old, new))
+    with pytest.raises(Refused, match=message):
+        dunnock.run(identity(dunnock, [2, 3]), [], file)

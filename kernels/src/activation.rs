@@ -1,6 +1,6 @@
 //! The element-wise functions that a layer can apply to its own output.
 
-use crate::{Isa, MatrixMut, Simd, Vectorized, elementary};
+use crate::{Element, Family, Isa, MatrixMut, Simd, Vectorized, elementary};
 
 /// A function fused into the end of a layer.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -81,10 +81,13 @@ fn hard_sigmoid<S: Simd>(simd: S, x: S::F32, alpha: f32, beta: f32) -> S::F32 {
 }
 
 /// Applies `activation` to `values` in place.
-pub fn activate(isa: Isa, activation: Activation, mut values: MatrixMut<f32>) {
-    if activation == Activation::None {
-        return;
+pub fn activate<T: Element>(isa: Isa, activation: Activation, values: MatrixMut<T>) {
+    if activation != Activation::None {
+        T::activate(isa, activation, values);
     }
+}
+
+pub(crate) fn activate_f32(isa: Isa, activation: Activation, mut values: MatrixMut<f32>) {
     match values.as_mut_slice() {
         Some(all) => isa.run(Activate { activation, values: MatrixMut::dense(all, 1, all.len()) }),
         None => isa.run(Activate { activation, values }),
@@ -102,6 +105,9 @@ impl Vectorized for Activate<'_> {
     #[inline(always)]
     fn run<S: Simd>(self, simd: S) {
         use Activation::*;
+        if const { matches!(S::FAMILY, Family::Portable) } {
+            return map(simd, self.activation, self.values);
+        }
         // Each arm names its variant, so that it gets a loop with no match inside.
         match self.activation {
             None => {}

@@ -3,6 +3,7 @@
 use bytemuck::Pod;
 use half::f16;
 
+use crate::activation::activate_f32;
 use crate::lanes::{Body, Lanes, Single};
 use crate::{
     Activation, Convolution, Epilogue, Image, Isa, Matrix, MatrixMut, Patch, Pooling, Simd,
@@ -67,8 +68,8 @@ impl<T: Element> Entries<T> {
             pool: pool::pool,
             global_average: pool::average_rows,
             combine: math::combine_rows,
-            from_f32: |isa, source, target| isa.run(Convert { source, target }),
-            from_f16: |isa, source, target| isa.run(Convert { source, target }),
+            from_f32: |isa, source, target| isa.run_narrow(Convert { source, target }),
+            from_f16: |isa, source, target| isa.run_narrow(Convert { source, target }),
         }
     }
 }
@@ -96,7 +97,7 @@ impl Stored for f32 {
     }
 
     fn activate(isa: Isa, activation: Activation, values: MatrixMut<Self>) {
-        crate::activate(isa, activation, values);
+        activate_f32(isa, activation, values);
     }
 
     #[inline(always)]
@@ -148,7 +149,7 @@ impl Stored for f16 {
                     Matrix::dense(piece, 1, length),
                     MatrixMut::dense(&mut buffer, 1, length),
                 );
-                crate::activate(isa, activation, MatrixMut::dense(&mut buffer, 1, length));
+                activate_f32(isa, activation, MatrixMut::dense(&mut buffer, 1, length));
                 convert(isa, Matrix::dense(&buffer, 1, length), MatrixMut::dense(piece, 1, length));
             }
         };
@@ -169,11 +170,6 @@ impl Stored for f16 {
         // SAFETY: the caller's promise.
         unsafe { simd.write_f16(target, vector) }
     }
-}
-
-/// Applies `activation` in place.
-pub fn activate_elements<T: Element>(isa: Isa, activation: Activation, values: MatrixMut<T>) {
-    T::activate(isa, activation, values);
 }
 
 /// Copies `source` to a matrix of the same shape, rounding to nearest.

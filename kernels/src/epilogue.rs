@@ -1,12 +1,12 @@
 //! What a layer does to its sums before it stores them.
 
 use crate::lanes::{Body, Lanes};
-use crate::{Activation, Element, Isa, Matrix, MatrixMut};
+use crate::{Activation, Element, Isa, Matrix, MatrixMut, activate};
 
 /// The work fused into the end of a layer: `activation(sum + residual)`.
 #[derive(Clone, Copy)]
 pub struct Epilogue<'a, T> {
-    /// Values to add, in the shape of the output.
+    /// Values to add to the first channels of each output pixel, or to all of them.
     pub residual: Option<Matrix<'a, T>>,
     /// The function to apply last.
     pub activation: Activation,
@@ -24,9 +24,7 @@ impl<T: Element> Epilogue<'_, T> {
         if let Some(residual) = self.residual {
             T::dispatch(isa, AddResidual { residual, values: values.reborrow() });
         }
-        if self.activation != Activation::None {
-            T::activate(isa, self.activation, values);
-        }
+        activate(isa, self.activation, values);
     }
 }
 

@@ -1,7 +1,7 @@
 //! Windows that treat each channel by itself, of any geometry: pooling, and the depthwise
 //! convolutions that have no tile of their own.
 
-use crate::lanes::{Body, Lanes};
+use crate::lanes::{Body, Lanes, Registers};
 use crate::sweep::{Line, Walk, sweep};
 use crate::{Element, Image, Patch, Window};
 
@@ -77,7 +77,9 @@ impl<T: Element, F: Fold<T>> Body<T> for FoldLine<'_, T, F> {
     fn run<L: Lanes<T>>(self, lanes: L) {
         for pixel in 0..self.line.count {
             let mut channel = 0;
-            while channel + 4 * L::LANES <= self.channels {
+            while const { !matches!(L::REGISTERS, Registers::Few) }
+                && channel + 4 * L::LANES <= self.channels
+            {
                 self.vectors::<L, 4>(lanes, pixel, channel, L::LANES);
                 channel += 4 * L::LANES;
             }

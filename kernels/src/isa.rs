@@ -102,15 +102,24 @@ impl Isa {
         match self.family {
             #[cfg(target_arch = "x86_64")]
             // SAFETY: only `detect` names this family, after checking its features.
-            Family::Avx2 => unsafe { simd::Avx2::new() }.run(body),
-            #[cfg(target_arch = "x86_64")]
-            // SAFETY: as above.
             Family::Avx512 => unsafe { simd::Avx512::new() }.run(body),
+            #[cfg(test)]
+            _ if self.sixteen_lanes => simd::Portable::<16>.run(body),
+            _ => self.run_narrow(body),
+        }
+    }
+
+    /// Like [`run`](Self::run), with vectors of at most eight lanes. For a body that waits on memory
+    /// or is seldom run, a copy for AVX-512 is not worth its size.
+    #[inline]
+    pub(crate) fn run_narrow<V: Vectorized>(self, body: V) -> V::Output {
+        match self.family {
+            #[cfg(target_arch = "x86_64")]
+            // SAFETY: only `detect` names these families, after checking for AVX2's features.
+            Family::Avx2 | Family::Avx512 => unsafe { simd::Avx2::new() }.run(body),
             #[cfg(neon)]
             // SAFETY: only `detect` names this family, after checking for NEON.
             Family::Neon => unsafe { simd::Neon::new() }.run(body),
-            #[cfg(test)]
-            _ if self.sixteen_lanes => simd::Portable::<16>.run(body),
             _ => simd::Portable::<4>.run(body),
         }
     }

@@ -41,7 +41,7 @@ pub fn matmul(
                 rows.fill([0.0; PANEL]);
             }
             if b_transposed {
-                isa.run(PackTransposed { source: b.slice_rows(these), rows });
+                isa.run_narrow(PackTransposed { source: b.slice_rows(these), rows });
             } else {
                 pack(b.slice_columns(these), rows);
             }

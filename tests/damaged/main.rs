@@ -47,7 +47,9 @@ fn paddle_seeds() -> [(&'static str, Vec<Vec<u8>>); 2] {
         let part = |extension| read(format!("modern/{name}_{form}/inference.{extension}"));
         mutate::merge(&part(form), &part("pdiparams"))
     });
-    [("paddle", merged.into()), ("program", programs.into())]
+    let fluid = |part| read(format!("fluid/crnn_ctc_fluid/{part}"));
+    let fluid = mutate::merge(&fluid("__model__"), &fluid("__params__"));
+    [("paddle", merged.into()), ("program", programs.into_iter().chain([fluid]).collect())]
 }
 
 /// Every source, converted in each precision that suits it.
@@ -104,12 +106,25 @@ fn damaged_dnk_files() {
     survives(&dnk_seeds(), cases(1500), |file| exercise::dnk(file).unwrap_or(false));
 }
 
-#[test]
-fn damaged_onnx_files() {
+fn importer_survives(format: &str, seeds: &[Vec<u8>], count: usize) {
     let folder = tempfile::tempdir().unwrap();
-    survives(&seeds("onnx"), cases(300), |file| {
-        exercise::source(&exercise::write(folder.path(), "onnx", file), Precision::F32)
+    survives(seeds, cases(count), |file| {
+        exercise::source(&exercise::write(folder.path(), format, file), Precision::F32)
     });
+}
+
+#[test]
+fn damaged_onnx_and_tflite_files() {
+    for format in SOURCES {
+        importer_survives(format, &seeds(format), 300);
+    }
+}
+
+#[test]
+fn damaged_paddle_files() {
+    for (format, seeds) in paddle_seeds() {
+        importer_survives(format, &seeds, 150);
+    }
 }
 
 #[test]

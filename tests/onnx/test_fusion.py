@@ -70,3 +70,24 @@ def test_only_these_layers_are_left_between_two_convolutions(dunnock, between, l
         "Conv",
         "Transpose",
     ]
+
+
+@pytest.mark.parametrize("precision", ["f32", "f16"])
+@pytest.mark.parametrize(
+    ("channels", "before", "after", "kernel", "is_fused"),
+    [(1, 0, 35, 1, True), (28, 0, 8, 1, True), (16, 0, 24, 3, True), (8, 2, 2, 1, False)],
+)
+def test_a_shortcut_needs_no_zero_channels_after_it(
+    dunnock, precision, channels, before, after, kernel, is_fused
+):
+    net = Network()
+    x = net.Conv(net.input([2, 4, 30, 30]), net.random(channels, 4, 1, 1) / 2, net.random(channels))
+    weights = net.random(before + channels + after, channels, kernel, kernel) / channels
+    shortcut = net.Pad(x, np.array([0, before, 0, 0, 0, after, 0, 0]))
+    model = net.model(net.Relu(net.Add(net.Conv(x, weights, pads=[kernel // 2] * 4), shortcut)))
+    converted = dunnock.convert(save(dunnock, model), "--precision", precision)
+    inputs = [net.random(2, 4, 30, 30)]
+    (got,), (want,) = dunnock.run(converted, inputs, "--threads", "2"), reference(model, inputs)
+    tolerance = {"f32": 1e-5, "f16": 5e-3}[precision]
+    np.testing.assert_allclose(got, want, rtol=0, atol=tolerance * np.abs(want).max())
+    assert ("Pad" not in dunnock.call("inspect", converted)) == is_fused

@@ -94,3 +94,14 @@ def test_a_model_fixed_at_one_width_refuses_another(dunnock):
     converted = dunnock.convert(save(dunnock, net.model(y)), "--shape", "1x3x8x32")
     with pytest.raises(Refused, match="32"):
         dunnock.run(converted, [net.random(1, 3, 8, 40)])
+
+
+@pytest.mark.parametrize("cpu", ["host", "cortex-a7", "cortex-a53"])
+def test_no_thread_does_slow_arithmetic_on_denormal_weights(dunnock, cpu):
+    """Each output would be 1.6e-8 if they were multiplied; flushed, they cost what zeros do."""
+    net, shape = Network(), [1, 16, 64, 64]
+    y = net.Conv(net.input(shape), np.full((16, 16, 1, 1), 1e-39, np.float32))
+    converted, inputs = dunnock.convert(save(dunnock, net.model(y))), [np.full(shape, 1e30, "f4")]
+    for backend in dunnock.on(cpu).backends(converted, inputs):
+        [sums] = dunnock.on(cpu).run(converted, inputs, "--backend", backend, "--threads", 4)
+        assert not sums.any(), backend

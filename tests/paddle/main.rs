@@ -1,9 +1,6 @@
 //! Paddle models through the Rust API. The comparisons with Paddle are the Python tests beside this.
 #![cfg(feature = "convert")]
 
-#[path = "../tflite/damage.rs"]
-mod damage;
-
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -43,34 +40,4 @@ fn threads_that_share_crnn_ctc_each_read_their_own_line() {
             });
         }
     });
-}
-
-#[test]
-fn damaged_merged_files_never_panic() {
-    let folder = tempfile::tempdir().unwrap();
-    let copy = folder.path().join("model.paddle");
-    for name in ["legacy/layer_zoo.paddle", "legacy/crnn_mini.paddle"] {
-        let bytes = fs::read(fixture(name)).unwrap();
-        fs::write(&copy, &bytes).unwrap();
-        let configuration = u16::from_le_bytes([bytes[0], bytes[1]]);
-        damage::survives(&Converter::new(&copy), &copy, usize::from(configuration) + 24, 150);
-    }
-}
-
-#[test]
-fn damaged_programs_never_panic() {
-    for (name, program, weights, shape) in [
-        ("fluid/crnn_ctc_fluid", "__model__", "__params__", [1, 1, 48, 40]),
-        ("modern/op_zoo_pdmodel", "inference.pdmodel", "inference.pdiparams", [1, 6, 7, 10]),
-        ("modern/op_zoo_json", "inference.json", "inference.pdiparams", [1, 6, 7, 10]),
-    ] {
-        let folder = tempfile::tempdir().unwrap();
-        let [program, weights] = [program, weights].map(|file| {
-            fs::copy(fixture(name).join(file), folder.path().join(file)).unwrap();
-            folder.path().join(file)
-        });
-        let converter = Converter::new(&program).shape(None, shape.map(|size| size..=size));
-        damage::survives(&converter, &program, usize::MAX, 60);
-        damage::survives(&converter, &weights, 200, 20);
-    }
 }

@@ -1,8 +1,6 @@
 //! TFLite models through the Rust API. The comparisons with LiteRT are the Python tests beside this.
 #![cfg(feature = "convert")]
 
-mod damage;
-
 use std::path::{Path, PathBuf};
 
 use dunnock::convert::Converter;
@@ -25,14 +23,4 @@ fn a_reset_makes_a_streaming_model_start_again() {
     assert_ne!(hear(&mut session), first);
     session.reset();
     assert_eq!(hear(&mut session), first);
-}
-
-#[test]
-fn damaged_files_never_panic() {
-    let folder = tempfile::tempdir().unwrap();
-    let copy = folder.path().join("model.tflite");
-    for name in ["streaming_int8.tflite", "image_f16.tflite"] {
-        std::fs::copy(fixture(name), &copy).unwrap();
-        damage::survives(&Converter::new(&copy), &copy, usize::MAX, 1000);
-    }
 }

@@ -315,6 +315,9 @@ impl<T: Element, const K: usize, const S: usize, const X: usize, const V: usize,
                 if column >= tap && (column - tap).is_multiple_of(S) && (column - tap) / S < X {
                     let sum = &mut sums[(column - tap) / S][vector];
                     *sum = lanes.mul_add(weights[vector], value, *sum);
+                    if const { K == 5 } {
+                        *sum = lanes.settle(*sum);
+                    }
                 }
             }
         }

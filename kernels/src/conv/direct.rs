@@ -73,6 +73,7 @@ pub(super) fn run<T: Element>(isa: Isa, task: Task<T>) {
     let group_columns = layer.outputs / layer.groups;
     let has_whole_panels = layer.groups > 1 && group_columns.is_multiple_of(PANEL);
     let isa = if layer.groups > 1 && group_columns <= PANEL { isa.narrowed() } else { isa };
+    let residual_end = channels.start + residual.map_or(0, |residual| residual.columns());
     let flush = |batch: &mut Batch<T>| {
         let mut channel = channels.start;
         while channel < channels.end {
@@ -90,7 +91,7 @@ pub(super) fn run<T: Element>(isa: Isa, task: Task<T>) {
                     - channel,
                 group_columns: if takes_groups { group_columns } else { usize::MAX },
                 output_offset: channel - channels.start,
-                residual: residual.is_some(),
+                residual_columns: residual_end.saturating_sub(channel),
                 finish,
             };
             // SAFETY: a sweep's taps are pixels of the input, which has the span's channels; its pixels

@@ -201,7 +201,7 @@ struct Task<'a, T> {
     input: Image<'a, T>,
     /// It has the layer's packed length.
     packed: &'a [T],
-    /// It has the shape of the patch.
+    /// It has the patch's pixels and at most its channels; for Winograd's method, all of them.
     residual: Option<Matrix<'a, T>>,
     finish: Finish,
     /// It is not empty, and its channels are the layer's, from the start of a panel.
@@ -223,9 +223,8 @@ pub(crate) fn convolve<T: Element>(
         Some(packed.len()),
         "the layer and its packed weights do not agree"
     );
-    assert!(
-        epilogue.residual.is_none_or(|residual| (residual.rows(), residual.columns()) == shape)
-    );
+    let residual = epilogue.residual.filter(|residual| residual.columns() > 0);
+    assert!(residual.is_none_or(|added| added.rows() == shape.0 && added.columns() <= shape.1));
     if shape.0 == 0 || shape.1 == 0 {
         return;
     }
@@ -241,18 +240,21 @@ pub(crate) fn convolve<T: Element>(
         }
     }
 
+    let tiling = winograd::Tiling::of(layer.layout);
+    // These residuals are too rare to deserve room in the tiles.
+    let is_late = residual.is_some_and(|added| {
+        layer.is_depthwise() || (tiling.is_some() && added.columns() < shape.1)
+    });
     let (finish, activation) = Finish::split(epilogue.activation);
-    let mut later = Epilogue { residual: None, activation };
+    let (residual, finish, later) = match is_late {
+        true => (None, Finish::Nothing, epilogue),
+        false => (residual, finish, Epilogue { residual: None, activation }),
+    };
     let patch = Patch { pixels: output.pixels.reborrow(), ..output };
-    let mut task =
-        Task { layer, input, packed, residual: epilogue.residual, finish, output: patch };
-    if let Some(tiling) = winograd::Tiling::of(layer.layout) {
+    let task = Task { layer, input, packed, residual, finish, output: patch };
+    if let Some(tiling) = tiling {
         tiling.run(isa, task, scratch);
     } else if layer.is_depthwise() {
-        // Too rare after a depthwise layer to deserve room in its tiles.
-        if task.residual.take().is_some() {
-            (task.finish, later) = (Finish::Nothing, epilogue);
-        }
         depthwise::run(isa, task);
     } else {
         direct::run(isa, task);

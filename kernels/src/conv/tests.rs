@@ -14,7 +14,8 @@ struct Case {
     input: [usize; 2],
     output: [usize; 2],
     activation: Activation,
-    residual: bool,
+    /// The output channels that have a residual.
+    residual: usize,
     /// Unused elements after each pixel.
     gap: usize,
 }
@@ -39,7 +40,7 @@ impl Case {
             input,
             output,
             activation,
-            residual: rng.u8(..3) == 0,
+            residual: [0, layer.outputs, rng.usize(..layer.outputs)][rng.usize(..3)],
             gap: rng.usize(..2) * 3,
         }
     }
@@ -89,7 +90,9 @@ impl Case {
                 }
             }
         }
-        let added = |index: usize| if self.residual { residual[index] } else { 0.0 };
+        let added = |index: usize| {
+            if index % layer.outputs < self.residual { residual[index] } else { 0.0 }
+        };
         sums.iter()
             .enumerate()
             .map(|(index, sum)| self.activation.evaluate(sum + added(index)))
@@ -130,10 +133,10 @@ impl Case {
                            rows: Range<usize>,
                            channels: Range<usize>| {
                 let pixels = rows.start * width..rows.end * width;
-                let added =
-                    residual.view().slice_rows(pixels.clone()).slice_columns(channels.clone());
+                let columns = channels.start.min(self.residual)..channels.end.min(self.residual);
+                let added = residual.view().slice_rows(pixels.clone()).slice_columns(columns);
                 let epilogue = Epilogue {
-                    residual: self.residual.then_some(added),
+                    residual: (self.residual > 0).then_some(added),
                     activation: self.activation,
                 };
                 let pixels = output.view_mut().slice_rows(pixels).slice_columns(channels.clone());

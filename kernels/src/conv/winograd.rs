@@ -18,7 +18,7 @@ use core::ops::Range;
 use super::{Convolution, Layout, Task};
 use crate::epilogue::Finish;
 use crate::gemm::{Batch, Pixel, Product};
-use crate::lanes::{Body, Lanes, PANEL};
+use crate::lanes::{Body, Lanes, PANEL, Registers};
 use crate::sweep::Walk;
 use crate::{Element, Isa, MAX_LANES, Window};
 
@@ -172,7 +172,7 @@ impl Tiling {
                         columns: block.len().next_multiple_of(PANEL),
                         group_columns: usize::MAX,
                         output_offset: index * product_plane,
-                        residual: false,
+                        residual_columns: 0,
                         finish: Finish::Nothing,
                     };
                     // SAFETY: both planes have room for each tile, and the packed length was checked.
@@ -210,13 +210,26 @@ impl Group {
     }
 }
 
+/// Evaluates `$body` with `$side` as the `N` of a tiling: a constant, but on fall-backs, which should be small.
+macro_rules! with_side {
+    ($side:ident = $tiling:expr, $lanes:ty => $body:expr) => {{
+        let $side = $tiling.0 + 2;
+        if const { matches!(<$lanes>::REGISTERS, Registers::Few) } {
+            $body
+        } else if $side == 4 {
+            let $side = 4;
+            $body
+        } else {
+            let $side = MAX_SIDE;
+            $body
+        }
+    }};
+}
+
 /// Transforms one line of a tile's inputs.
 #[inline(always)]
-fn forward<T, L: Lanes<T>, const N: usize>(
-    l: L,
-    d: [L::Vector; MAX_SIDE],
-) -> [L::Vector; MAX_SIDE] {
-    if const { N == 4 } {
+fn forward<T, L: Lanes<T>>(l: L, side: usize, d: [L::Vector; MAX_SIDE]) -> [L::Vector; MAX_SIDE] {
+    if side == 4 {
         return [
             l.sub(d[0], d[2]),
             l.add(d[1], d[2]),
@@ -242,14 +255,15 @@ fn forward<T, L: Lanes<T>, const N: usize>(
     ]
 }
 
-/// Transforms one line of a tile's products into `N - 2` outputs.
+/// Transforms one line of a tile's products into `side - 2` outputs.
 #[inline(always)]
-fn inverse<T, L: Lanes<T>, const N: usize>(
+fn inverse<T, L: Lanes<T>>(
     l: L,
+    side: usize,
     m: [L::Vector; MAX_SIDE],
 ) -> [L::Vector; MAX_SIDE - 2] {
     let (even_near, odd_near) = (l.add(m[1], m[2]), l.sub(m[1], m[2]));
-    if const { N == 4 } {
+    if side == 4 {
         return [l.add(m[0], even_near), l.add(odd_near, m[3]), m[0], m[0]];
     }
     let (even_far, odd_far) = (l.add(m[3], m[4]), l.sub(m[3], m[4]));
@@ -278,29 +292,26 @@ struct TransformInputs<'a, T> {
 impl<T: Element> Body<T> for TransformInputs<'_, T> {
     #[inline(always)]
     fn run<L: Lanes<T>>(self, lanes: L) {
-        if self.group.tiling.0 == 2 {
-            self.transform::<L, 4>(lanes)
-        } else {
-            self.transform::<L, 6>(lanes)
-        }
+        with_side!(side = self.group.tiling, L => self.transform(lanes, side));
     }
 }
 
 impl<T: Element> TransformInputs<'_, T> {
     #[inline(always)]
-    fn transform<L: Lanes<T>, const N: usize>(self, lanes: L) {
+    fn transform<L: Lanes<T>>(self, lanes: L, side: usize) {
         let (input, channels) = (self.task.input, self.zeros.len());
         let [top, left] = self.task.layer.window.pad.map(|pad| pad as usize);
         for (tile, (y, x)) in self.group.corners().enumerate() {
             // By column, then by row. A coordinate before the image wraps round to a large one.
-            let mut sources = [[self.zeros.as_ptr(); N]; N];
-            for (row, y) in (y..y + N)
+            let mut sources = [[self.zeros.as_ptr(); MAX_SIDE]; MAX_SIDE];
+            for (row, y) in (y..y + side)
                 .map(|y| y.wrapping_sub(top))
                 .enumerate()
                 .filter(|&(_, y)| y < input.height())
             {
                 let pixels = input.row(y);
-                for (column, x) in sources.iter_mut().zip((x..x + N).map(|x| x.wrapping_sub(left)))
+                for (column, x) in
+                    sources.iter_mut().zip((x..x + side).map(|x| x.wrapping_sub(left)))
                 {
                     if x < pixels.rows() {
                         column[row] = pixels.row(x).as_ptr();
@@ -308,21 +319,22 @@ impl<T: Element> TransformInputs<'_, T> {
                 }
             }
             for channel in (0..channels / L::LANES).map(|vector| vector * L::LANES) {
-                let mut half_done = [[lanes.splat(0.0); MAX_SIDE]; N];
-                for (column, sources) in sources.iter().enumerate() {
+                let mut half_done = [[lanes.splat(0.0); MAX_SIDE]; MAX_SIDE];
+                for (column, sources) in sources[..side].iter().enumerate() {
                     let mut line = [lanes.splat(0.0); MAX_SIDE];
-                    for (value, source) in line.iter_mut().zip(sources) {
+                    for (value, source) in line[..side].iter_mut().zip(sources) {
                         // SAFETY: each source is a pixel, whose channels are whole vectors.
                         *value = unsafe { lanes.read(source.add(channel)) };
                     }
-                    for (row, &value) in half_done.iter_mut().zip(&forward::<T, L, N>(lanes, line))
+                    for (row, &value) in
+                        half_done[..side].iter_mut().zip(&forward(lanes, side, line))
                     {
                         row[column] = value;
                     }
                 }
                 let mut target = self.target.wrapping_add(tile * channels + channel);
-                for &row in &half_done {
-                    for &value in &forward::<T, L, N>(lanes, row)[..N] {
+                for &row in &half_done[..side] {
+                    for &value in &forward(lanes, side, row)[..side] {
                         // SAFETY: each plane has a pixel for this tile.
                         unsafe { lanes.write(target, value) };
                         target = target.wrapping_add(self.plane);
@@ -346,17 +358,13 @@ struct TransformOutputs<'a, 'b, T> {
 impl<T: Element> Body<T> for TransformOutputs<'_, '_, T> {
     #[inline(always)]
     fn run<L: Lanes<T>>(self, lanes: L) {
-        if self.group.tiling.0 == 2 {
-            self.transform::<L, 4>(lanes)
-        } else {
-            self.transform::<L, 6>(lanes)
-        }
+        with_side!(side = self.group.tiling, L => self.transform(lanes, side));
     }
 }
 
 impl<T: Element> TransformOutputs<'_, '_, T> {
     #[inline(always)]
-    fn transform<L: Lanes<T>, const N: usize>(self, lanes: L) {
+    fn transform<L: Lanes<T>>(self, lanes: L, side: usize) {
         let Self { group, task, block, source, plane } = self;
         let (rows, width, finish) = (task.output.rows(), task.output.width, task.finish);
         let mut bias = [T::zeroed(); BLOCK];
@@ -370,26 +378,26 @@ impl<T: Element> TransformOutputs<'_, '_, T> {
             for channel in (0..block.len().div_ceil(L::LANES)).map(|vector| vector * L::LANES) {
                 let mut source = source.wrapping_add(tile * BLOCK + channel);
                 let mut half_done = [[lanes.splat(0.0); MAX_SIDE - 2]; MAX_SIDE];
-                for row in &mut half_done[..N] {
+                for row in &mut half_done[..side] {
                     let mut line = [lanes.splat(0.0); MAX_SIDE];
-                    for value in &mut line[..N] {
+                    for value in &mut line[..side] {
                         // SAFETY: each plane has a whole block for this tile.
                         *value = unsafe { lanes.read(source) };
                         source = source.wrapping_add(plane);
                     }
-                    *row = inverse::<T, L, N>(lanes, line);
+                    *row = inverse(lanes, side, line);
                 }
                 // SAFETY: the block is whole vectors.
                 let bias = unsafe { lanes.read(bias.as_ptr().add(channel)) };
                 let (count, channel) = (block.len() - channel, offset + channel);
                 let kept = rows.start.saturating_sub(y)..rows.end - y;
-                for column in 0..(N - 2).min(width - x) {
+                for column in 0..(side - 2).min(width - x) {
                     let mut line = [bias; MAX_SIDE];
                     for (value, row) in line.iter_mut().zip(&half_done) {
                         *value = row[column];
                     }
-                    let mut values = inverse::<T, L, N>(lanes, line);
-                    let values = &mut values[..N - 2];
+                    let mut values = inverse(lanes, side, line);
+                    let values = &mut values[..side - 2];
                     let place = |row: usize| (y + row - rows.start) * width + x + column;
                     for (row, value) in values.iter_mut().enumerate() {
                         *value = lanes.add(*value, bias);

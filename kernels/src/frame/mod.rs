@@ -92,9 +92,9 @@ pub fn resample(isa: Isa, source: &Source, [columns, rows]: Crop, mut target: Ta
                     source.gather(row, &sides[side][..count], &mut words[side]);
                 }
                 let (words, result) = ([&words[0], &words[second]], &mut blended[row % 2]);
-                isa.run(BlendColumns { words, weights: &weights, count, result });
+                isa.run_narrow(BlendColumns { words, weights: &weights, count, result });
             }
-            isa.run(BlendRows {
+            isa.run_narrow(BlendRows {
                 rows: pair.map(|row| &blended[row % 2]),
                 weight,
                 to_rgb: to_rgb.as_ref(),
@@ -111,7 +111,8 @@ pub fn resample(isa: Isa, source: &Source, [columns, rows]: Crop, mut target: Ta
 /// The two positions in `range` that sample `index` of `count` lies between, and the second's weight.
 fn taps(range: &core::ops::Range<usize>, index: usize, count: usize) -> ([usize; 2], f32) {
     let centre = (index as f64 + 0.5) * range.len() as f64 / count as f64 - 0.5;
-    let centre = centre.clamp(0.0, (range.len() - 1) as f64);
+    // Not `clamp`, whose panic message would link 20 kB of float formatting.
+    let centre = centre.max(0.0).min((range.len() - 1) as f64);
     let weight = (centre - (centre as usize) as f64) as f32;
     let first = range.start + centre as usize;
     ([first, first + usize::from(weight > 0.0)], weight)

@@ -6,44 +6,14 @@
 use core::arch::naked_asm;
 
 /// Multiplies a row of weights by one lane of each pixel's inputs.
+#[rustfmt::skip]
 macro_rules! step {
     ($low:literal $high:literal x $a:literal $b:literal $c:literal $d:literal) => {
         concat!(
-            "vmla.f32 q8, ",
-            $low,
-            ", ",
-            $a,
-            "\n vmla.f32 q10, ",
-            $low,
-            ", ",
-            $b,
-            "\n",
-            "vmla.f32 q12, ",
-            $low,
-            ", ",
-            $c,
-            "\n vmla.f32 q14, ",
-            $low,
-            ", ",
-            $d,
-            "\n",
-            "vmla.f32 q9, ",
-            $high,
-            ", ",
-            $a,
-            "\n vmla.f32 q11, ",
-            $high,
-            ", ",
-            $b,
-            "\n",
-            "vmla.f32 q13, ",
-            $high,
-            ", ",
-            $c,
-            "\n vmla.f32 q15, ",
-            $high,
-            ", ",
-            $d,
+            "vmla.f32 q8, ", $low, ", ", $a, "\n vmla.f32 q10, ", $low, ", ", $b, "\n",
+            "vmla.f32 q12, ", $low, ", ", $c, "\n vmla.f32 q14, ", $low, ", ", $d, "\n",
+            "vmla.f32 q9, ", $high, ", ", $a, "\n vmla.f32 q11, ", $high, ", ", $b, "\n",
+            "vmla.f32 q13, ", $high, ", ", $c, "\n vmla.f32 q15, ", $high, ", ", $d,
         )
     };
 }

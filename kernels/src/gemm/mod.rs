@@ -35,7 +35,7 @@ pub struct Pixel<T> {
     /// Channel 0 of its first tap.
     pub input: *const T,
     pub output: *mut T,
-    /// Unused unless [`Product::residual`] is set.
+    /// Unused if [`Product::residual_columns`] is zero.
     pub residual: *const T,
 }
 
@@ -61,7 +61,8 @@ pub struct Product<T> {
     pub group_columns: usize,
     /// Where the output channels start, from [`Pixel::output`] and [`Pixel::residual`].
     pub output_offset: usize,
-    pub residual: bool,
+    /// How many of the output channels, from the first, have a residual to add.
+    pub residual_columns: usize,
     pub finish: Finish,
 }
 

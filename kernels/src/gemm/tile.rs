@@ -79,7 +79,10 @@ impl<'a, T> Block<'a, T> {
 
     /// Whether [`PlainTiles`] can compute it in strips of this width.
     pub fn is_plain(&self, strip_columns: usize) -> bool {
-        self.is_one_run && self.columns.len().is_multiple_of(strip_columns)
+        let residual_end =
+            self.product.residual_columns.clamp(self.columns.start, self.columns.end);
+        let is_whole = |end: usize| (end - self.columns.start).is_multiple_of(strip_columns);
+        self.is_one_run && is_whole(self.columns.end) && is_whole(residual_end)
     }
 }
 
@@ -106,12 +109,14 @@ impl<T: Element, const R: usize, const V: usize> Body<T> for Tiles<'_, '_, T, R,
                     column & !7,
                     last_panel,
                 );
-                let count = block.columns.end - column;
+                let count = (block.columns.end - column).min(V * L::LANES);
+                let splits_residual =
+                    (1..V * L::LANES).contains(&product.residual_columns.wrapping_sub(column));
                 // SAFETY: the conditions of `Batch::multiply`.
                 unsafe {
                     let sums =
                         sum_taps::<T, L, R, V>(lanes, pixels, offset, &panels, block, &mut ahead);
-                    if count >= V * L::LANES {
+                    if count == V * L::LANES && !splits_residual {
                         store(lanes, sums, pixels, product, column);
                     } else {
                         // A copy, so that only this branch keeps the sums in memory.
@@ -122,7 +127,8 @@ impl<T: Element, const R: usize, const V: usize> Body<T> for Tiles<'_, '_, T, R,
                             *to = *from;
                         }
                         let sums = spilled.as_ptr().cast();
-                        lanes.run(StoreRagged { sums, vectors: V, pixels, product, column, count });
+                        StoreRagged { sums, vectors: V, pixels, product, column, count }
+                            .call(lanes);
                     }
                 }
                 (column, offset) = (column + V * L::LANES, offset + block.input_step);
@@ -300,6 +306,7 @@ impl<T: Element, L: Lanes<T>, const R: usize, const V: usize> Tile<'_, T, L, R, 
         unsafe {
             self.add_one(loaded, first, input, weights);
             self.add_one(loaded, first + 1, input, weights);
+
             self.add_one(loaded, first + 2, input, weights);
             self.add_one(loaded, first + 3, input, weights);
         }
@@ -325,6 +332,15 @@ impl<T: Element, L: Lanes<T>, const R: usize, const V: usize> Tile<'_, T, L, R, 
             };
             for (sum, &weight) in self.sums[pixel].iter_mut().zip(&row) {
                 *sum = lanes.mul_add(weight, value, *sum);
+                if const { !L::BY_LANE && R > 1 } {
+                    *sum = lanes.settle(*sum);
+                }
+            }
+        }
+        // In-order cores need a row of weights loaded ahead, and armv7 has the registers for one.
+        if const { L::BY_LANE && R > 1 } && step % 2 == 1 {
+            for sum in self.sums.as_flattened_mut() {
+                *sum = lanes.settle(*sum);
             }
         }
     }
@@ -339,7 +355,7 @@ unsafe fn store<T: Element, L: Lanes<T>, const R: usize, const V: usize>(
     column: usize,
 ) {
     let offset = product.output_offset + column;
-    if product.residual {
+    if column < product.residual_columns {
         for (row, pixel) in sums.iter_mut().zip(pixels) {
             for (vector, sum) in row.iter_mut().enumerate() {
                 // SAFETY: the caller promises `V` whole vectors from `column`.
@@ -357,7 +373,7 @@ unsafe fn store<T: Element, L: Lanes<T>, const R: usize, const V: usize>(
     unsafe { product.finish.store(lanes, sums, targets, L::LANES) };
 }
 
-/// [`store`] for a strip with fewer channels than lanes. One copy serves every shape of tile.
+/// [`store`] for a strip within which the channels or the residual end. One copy serves every tile.
 struct StoreRagged<'a, T> {
     /// `vectors` vectors for each pixel.
     sums: *const (),
@@ -368,22 +384,31 @@ struct StoreRagged<'a, T> {
     count: usize,
 }
 
+impl<T: Element> StoreRagged<'_, T> {
+    /// The compiler ignores `inline(never)` on a function that has the caller's target features.
+    #[inline(never)]
+    fn call(self, lanes: impl Lanes<T>) {
+        lanes.run(self);
+    }
+}
+
 impl<T: Element> Body<T> for StoreRagged<'_, T> {
     #[inline(always)]
     fn run<L: Lanes<T>>(self, lanes: L) {
         let Self { sums, vectors, pixels, product, column, count } = self;
+        let Product { output_offset, residual_columns, finish, .. } = *product;
         for vector in 0..count.div_ceil(L::LANES) {
-            let (offset, count) =
-                (product.output_offset + column + vector * L::LANES, count - vector * L::LANES);
+            let (column, count) = (column + vector * L::LANES, count - vector * L::LANES);
+            let (offset, added) = (output_offset + column, residual_columns.saturating_sub(column));
             for (row, pixel) in pixels.iter().enumerate() {
                 // SAFETY: `sums` came from these same lanes, and `count` channels are left in the product.
                 unsafe {
                     let mut sum = [*sums.cast::<L::Vector>().add(row * vectors + vector)];
-                    if product.residual {
+                    if added > 0 {
                         sum[0] =
-                            lanes.add(sum[0], lanes.read_some(pixel.residual.add(offset), count));
+                            lanes.add(sum[0], lanes.read_some(pixel.residual.add(offset), added));
                     }
-                    product.finish.apply(lanes, &mut sum);
+                    finish.apply(lanes, &mut sum);
                     lanes.write_some(pixel.output.add(offset), count, sum[0]);
                 }
             }

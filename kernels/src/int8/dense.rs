@@ -66,6 +66,7 @@ pub fn pack(
 pub struct Dense<'a>(pub Task<'a>);
 
 impl Body for Dense<'_> {
+    const HAS_TILES: bool = true;
     #[inline(always)]
     fn run<I: Integers>(self, integers: I) {
         let Self(mut task) = self;
@@ -235,6 +236,7 @@ struct Block<'a, 'b> {
 }
 
 impl Body for Block<'_, '_> {
+    const HAS_TILES: bool = true;
     #[inline(always)]
     fn run<I: Integers>(self, integers: I) {
         let Self { task, sources, first, outputs, depth } = self;

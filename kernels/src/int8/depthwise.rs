@@ -41,6 +41,7 @@ pub fn pack(
 pub struct Depthwise<'a>(pub Task<'a>);
 
 impl Body for Depthwise<'_> {
+    const HAS_TILES: bool = false;
     #[inline(always)]
     fn run<I: Integers>(self, integers: I) {
         let Self(Task { convolution, input, packed, mut output, scratch }) = self;
@@ -102,6 +103,7 @@ struct Line {
 }
 
 impl Body for &Line {
+    const HAS_TILES: bool = false;
     #[inline(always)]
     fn run<I: Integers>(self, integers: I) {
         // A 3x3 window gets a copy whose taps are unrolled, with their addresses in registers.

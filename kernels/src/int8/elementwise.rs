@@ -33,24 +33,31 @@ impl Mix {
         match (a.as_slice(), b.as_slice(), output.as_mut_slice()) {
             (Some(a), Some(b), Some(output)) if a.len() == b.len() => {
                 let [a, b] = [a, b].map(|all| Matrix::dense(all, 1, all.len()));
-                isa.run(Mixing {
+                isa.run_narrow(Mixing {
                     mix: *self,
                     a,
                     b,
                     output: MatrixMut::dense(output, 1, a.columns()),
                 });
             }
-            _ => isa.run(Mixing { mix: *self, a, b, output }),
+            _ => isa.run_narrow(Mixing { mix: *self, a, b, output }),
         }
     }
 
     #[inline(always)]
     fn apply(self, multiplies: bool, a: i8, b: i8) -> i8 {
-        let [x, y] =
-            [i16::from(a) - i16::from(self.zeros[0]), i16::from(b) - i16::from(self.zeros[1])]
-                .map(i32::from);
+        let (x, y) = (self.distance(0, a), self.distance(1, b));
         let [first, second] = self.factors.map(i32::from);
-        let scaled = if multiplies { (x * y).wrapping_mul(first) } else { x * first + y * second };
+        self.finish(if multiplies { (x * y).wrapping_mul(first) } else { x * first + y * second })
+    }
+
+    #[inline(always)]
+    fn distance(self, operand: usize, value: i8) -> i32 {
+        (i16::from(value) - i16::from(self.zeros[operand])).into()
+    }
+
+    #[inline(always)]
+    fn finish(self, scaled: i32) -> i8 {
         self.limits.apply(scaled.wrapping_add(1 << (self.shift - 1)) >> self.shift)
     }
 }
@@ -73,7 +80,13 @@ impl Vectorized for Mixing<'_> {
             let pairs = output.iter_mut().zip(a);
             match (b, mix.multiplies) {
                 (&[b], multiplies) => {
-                    pairs.for_each(|(output, &a)| *output = mix.apply(multiplies, a, b))
+                    // With one operand fixed, both are a line in the other.
+                    let (y, [first, second]) = (mix.distance(1, b), mix.factors.map(i32::from));
+                    let (slope, shift) =
+                        if multiplies { (y * first, 0) } else { (first, y * second) };
+                    for (output, &a) in pairs {
+                        *output = mix.finish(mix.distance(0, a).wrapping_mul(slope) + shift);
+                    }
                 }
                 (_, true) => {
                     for ((output, &a), &b) in pairs.zip(b) {
@@ -136,7 +149,7 @@ pub fn quantize(
     target: &mut [u8],
 ) {
     assert_eq!(source.len(), target.len());
-    isa.run(Quantize { source, scale, zero, range, target });
+    isa.run_narrow(Quantize { source, scale, zero, range, target });
 }
 
 struct Quantize<'a> {
@@ -193,5 +206,5 @@ pub fn dequantize(
         }
     }
     let flip = if signed { 128 } else { 0 };
-    isa.run(Dequantize(source, flip, scale, zero + i32::from(flip), target));
+    isa.run_narrow(Dequantize(source, flip, scale, zero + i32::from(flip), target));
 }

@@ -41,6 +41,8 @@ impl Form {
 
 /// A computation written once for every [`Integers`].
 pub trait Body {
+    /// Whether it calls [`Integers::tile`], the only method that dot products speed up.
+    const HAS_TILES: bool;
     /// The body. Mark it `#[inline(always)]`.
     fn run<I: Integers>(self, integers: I);
 }
@@ -62,7 +64,7 @@ pub trait Integers: Copy {
     /// of channels may be anything.
     ///
     /// # Safety
-    /// Each pixel must have `steps` steps of inputs, and each panel as many of weights.
+    /// Each pixel must have `steps` steps of inputs, at least one, and each panel as many of weights.
     unsafe fn tile(
         self,
         pixels: &[*const i8; MAX_ROWS],
@@ -106,6 +108,8 @@ pub fn dispatch(isa: Isa, full_range: bool, body: impl Body) {
         crate::Family::Avx2 | crate::Family::Avx512 => super::x86::dispatch(isa, body),
         #[cfg(neon_intrinsics)]
         crate::Family::Neon => super::neon::dispatch(isa, full_range, body),
+        #[cfg(neon_assembly)]
+        crate::Family::Neon => super::neon_assembly::dispatch(full_range, body),
         _ => Plain.run(body),
     }
 }

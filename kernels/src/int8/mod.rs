@@ -15,6 +15,8 @@ mod elementwise;
 mod integers;
 #[cfg(neon_intrinsics)]
 mod neon;
+#[cfg(neon_assembly)]
+mod neon_assembly;
 mod pool;
 #[cfg(test)]
 mod tests;

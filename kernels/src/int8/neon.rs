@@ -16,13 +16,13 @@ use crate::simd::intrinsics;
 
 type Sums = [int32x4_t; 4];
 
-pub fn dispatch(isa: Isa, full_range: bool, body: impl Body) {
-    const DOT: bool = cfg!(target_arch = "aarch64");
-    match (isa.has_dotprod(), full_range) {
-        (true, false) => Neon::<DOT, true>(()).run(body),
-        (true, true) => Neon::<DOT, false>(()).run(body),
-        (false, false) => Neon::<false, true>(()).run(body),
-        (false, true) => Neon::<false, false>(()).run(body),
+pub fn dispatch<B: Body>(isa: Isa, full_range: bool, body: B) {
+    if const { cfg!(target_arch = "aarch64") && B::HAS_TILES } && isa.has_dotprod() {
+        Neon::<true, false>(()).run(body);
+    } else if full_range {
+        Neon::<false, false>(()).run(body);
+    } else {
+        Neon::<false, true>(()).run(body);
     }
 }
 

@@ -24,7 +24,7 @@ impl QuantizedPooling {
     /// Computes a patch of the output. `input` has just the patch's channels.
     pub fn run(&self, isa: Isa, input: Image<i8>, output: Patch<i8>) {
         assert_eq!(input.channels(), output.pixels.columns());
-        isa.run(Pool { layer: self, input, output });
+        isa.run_narrow(Pool { layer: self, input, output });
     }
 }
 
@@ -90,7 +90,11 @@ fn raise(largest: &mut [i8], values: &[i8]) {
     };
     for start in (0..largest.len().div_ceil(LANES)).map(|index| last.min(index * LANES)) {
         let (largest, values) = (&mut largest[start..][..LANES], &values[start..][..LANES]);
-        let raised: [i8; LANES] = core::array::from_fn(|lane| largest[lane].max(values[lane]));
+        // Through a copy, which the compiler knows not to overlap `values`.
+        let mut raised = [0; LANES];
+        for (lane, raised) in raised.iter_mut().enumerate() {
+            *raised = largest[lane].max(values[lane]);
+        }
         largest.copy_from_slice(&raised);
     }
 }

@@ -18,7 +18,10 @@ const AVX512_VNNI: u8 = 2;
 /// VNNI's arithmetic from AVX2's instructions, so that its tile is tested on any machine.
 const IMITATED_VNNI: u8 = 3;
 
-pub fn dispatch(isa: Isa, body: impl Body) {
+pub fn dispatch<B: Body>(isa: Isa, body: B) {
+    if const { !B::HAS_TILES } {
+        return X86::<WIDENING>(()).run(body);
+    }
     match (isa.has_vnni(), isa.family()) {
         #[cfg(test)]
         _ if super::tests::imitates_vnni() => X86::<IMITATED_VNNI>(()).run(body),

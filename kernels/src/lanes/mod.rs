@@ -89,6 +89,12 @@ pub trait Lanes<T>: Copy {
     /// The larger value. A NaN in `b` is kept.
     fn max(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
 
+    /// See [`Simd::settle`](crate::Simd::settle).
+    #[inline(always)]
+    fn settle(self, a: Self::Vector) -> Self::Vector {
+        a
+    }
+
     /// Reads a vector.
     ///
     /// # Safety

@@ -22,7 +22,11 @@ impl<S: Simd, T: Element> Single<S, T> {
 impl<T: Element> Single<(), T> {
     /// Runs `body` in single precision.
     pub fn dispatch(isa: Isa, body: impl Body<T>) {
-        isa.run(Enter(body, PhantomData));
+        if const { size_of::<T>() == size_of::<f32>() } {
+            isa.run(Enter(body, PhantomData));
+        } else {
+            isa.run_narrow(Enter(body, PhantomData));
+        }
     }
 }
 
@@ -66,7 +70,7 @@ impl<S: Simd, T: Element> Lanes<T> for Single<S, T> {
         self.0.run(Enter(body, PhantomData));
     }
 
-    forward! { add(a, b) sub(a, b) mul(a, b) div(a, b) mul_add(a, b, c) min(a, b) max(a, b) }
+    forward! { add(a, b) sub(a, b) mul(a, b) div(a, b) mul_add(a, b, c) min(a, b) max(a, b) settle(a) }
 
     #[inline(always)]
     fn splat(self, value: f32) -> S::F32 {
@@ -108,10 +112,9 @@ impl<S: Simd, T: Element> Lanes<T> for Single<S, T> {
         unsafe {
             if const { S::LANES <= PANEL } {
                 self.read(panel)
-            } else if const { Self::NATIVE } {
-                self.0.read_eights(panel.cast(), next_panel.cast())
             } else {
-                self.read([*panel.cast::<[T; PANEL]>(), *next_panel.cast()].as_ptr().cast())
+                assert!(Self::NATIVE, "`dispatch` keeps `f16` to eight lanes");
+                self.0.read_eights(panel.cast(), next_panel.cast())
             }
         }
     }

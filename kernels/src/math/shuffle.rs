@@ -1,4 +1,4 @@
-//! Transposing and interleaving 32-bit elements.
+//! Transposing and interleaving.
 
 use super::for_vectors;
 use crate::{Isa, Matrix, MatrixMut, Simd, Vectorized};
@@ -9,7 +9,7 @@ const STRIPE: usize = 16;
 /// Writes the transpose of `source`.
 pub fn transpose(isa: Isa, source: Matrix<f32>, target: MatrixMut<f32>) {
     assert_eq!((source.rows(), source.columns()), (target.columns(), target.rows()));
-    isa.run(Transpose { source, target });
+    isa.run_narrow(Transpose { source, target });
 }
 
 struct Transpose<'a> {
@@ -62,6 +62,31 @@ impl Vectorized for Transpose<'_> {
     }
 }
 
+/// Transposes three rows of bytes, as the planes of a quantised picture are.
+pub fn planes_to_pixels(isa: Isa, planes: Matrix<u8>, pixels: &mut [[u8; 3]]) {
+    assert_eq!((planes.rows(), planes.columns()), (3, pixels.len()));
+    isa.run_narrow(PlanesToPixels { planes, pixels });
+}
+
+struct PlanesToPixels<'a> {
+    planes: Matrix<'a, u8>,
+    pixels: &'a mut [[u8; 3]],
+}
+
+impl Vectorized for PlanesToPixels<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<S: Simd>(self, _: S) {
+        let [red, green, blue] = [0, 1, 2].map(|plane| self.planes.row(plane));
+        for (pixel, ((&red, &green), &blue)) in
+            self.pixels.iter_mut().zip(red.iter().zip(green).zip(blue))
+        {
+            *pixel = [red, green, blue];
+        }
+    }
+}
+
 /// Writes rows that take their values from the two sources in turn.
 pub fn interleave(isa: Isa, sources: [Matrix<f32>; 2], target: MatrixMut<f32>) {
     assert!(
@@ -69,7 +94,7 @@ pub fn interleave(isa: Isa, sources: [Matrix<f32>; 2], target: MatrixMut<f32>) {
             |source| (source.rows(), 2 * source.columns()) == (target.rows(), target.columns())
         )
     );
-    isa.run(Interleave { sources, target });
+    isa.run_narrow(Interleave { sources, target });
 }
 
 struct Interleave<'a> {

@@ -182,6 +182,12 @@ fn shuffles_move_every_element() {
                 (0..rows * columns).map(|at| a[at % rows * columns + at / rows]).collect();
             assert_eq!(target.values(), expected, "{isa:?}");
         }
+        let planes = Guarded::new(&(0..3 * columns).map(|at| at as u8).collect::<Vec<_>>());
+        let mut pixels = vec![[0; 3]; columns];
+        planes_to_pixels(isa, Matrix::dense(&planes, 3, columns), &mut pixels);
+        let expected = (0..columns).map(|at| [0, 1, 2].map(|plane| planes[plane * columns + at]));
+        assert_eq!(pixels, expected.collect::<Vec<_>>(), "{isa:?}");
+
         let (sources, mut target) =
             ([a, b].map(|x| Pixels::new(x, columns, 1)), blank(ROWS, 2 * columns, 1));
         interleave(isa, sources.each_ref().map(Pixels::view), target.view_mut());

@@ -37,6 +37,8 @@ impl Simd for Avx2 {
         unsafe { avx2(self, body) }
     }
 
+    settle!("avx2", ymm_reg, __m256);
+
     intrinsics! {
         splat(value: f32) -> __m256 = _mm256_set1_ps(value);
         add(a: __m256, b: __m256) -> __m256 = _mm256_add_ps(a, b);

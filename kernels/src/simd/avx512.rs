@@ -2,8 +2,6 @@
 
 use core::arch::x86_64::*;
 
-use half::f16;
-
 use super::{Avx2, Simd, Vectorized};
 use crate::Family;
 
@@ -95,19 +93,5 @@ impl Simd for Avx512 {
     unsafe fn write_partial(self, target: *mut f32, count: usize, a: __m512) {
         // SAFETY: lanes from `count` up are masked off, and those are not written.
         unsafe { _mm512_mask_storeu_ps(target, (1 << count) - 1, a) }
-    }
-
-    #[inline(always)]
-    unsafe fn read_f16(self, source: *const f16) -> __m512 {
-        // SAFETY: the caller's promise.
-        unsafe { _mm512_cvtph_ps(_mm256_loadu_si256(source.cast())) }
-    }
-
-    #[inline(always)]
-    unsafe fn write_f16(self, target: *mut f16, a: __m512) {
-        // SAFETY: the caller's promise.
-        unsafe {
-            _mm256_storeu_si256(target.cast(), _mm512_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(a))
-        }
     }
 }

@@ -43,6 +43,25 @@ macro_rules! intrinsics {
 #[cfg(neon_intrinsics)]
 pub(crate) use intrinsics;
 
+/// Implements [`Simd::settle`] by an empty instruction on a register of this class.
+#[cfg(any(target_arch = "x86_64", all(target_arch = "arm", neon_intrinsics)))]
+macro_rules! settle {
+    ($features:literal, $class:ident, $vector:ty) => {
+        #[inline(always)]
+        fn settle(self, a: $vector) -> $vector {
+            #[target_feature(enable = $features)]
+            #[inline]
+            fn enabled(mut a: $vector) -> $vector {
+                // SAFETY: it does nothing.
+                unsafe { core::arch::asm!("/* {} */", inout($class) a, options(nostack, preserves_flags)) };
+                a
+            }
+            // SAFETY: `self` proves the features.
+            unsafe { enabled(a) }
+        }
+    };
+}
+
 #[cfg(target_arch = "x86_64")]
 mod avx2;
 #[cfg(target_arch = "x86_64")]
@@ -139,6 +158,13 @@ pub trait Simd: Copy {
     #[inline(always)]
     fn transpose_4x4(self, rows: [[f32; 4]; 4]) -> [[f32; 4]; 4] {
         core::array::from_fn(|column| rows.map(|row| row[column]))
+    }
+
+    /// `a`, which must be computed before anything that follows is loaded. Left alone, the compiler
+    /// mixes the steps of an unrolled loop until its sums no longer fit in the registers.
+    #[inline(always)]
+    fn settle(self, a: Self::F32) -> Self::F32 {
+        a
     }
 
     /// Zero in every lane.

@@ -42,6 +42,9 @@ impl Simd for Neon {
         unsafe { neon(self, body) }
     }
 
+    #[cfg(target_arch = "arm")]
+    settle!("neon,v7", qreg, F32);
+
     intrinsics! {
         splat(value: f32) -> F32 = vdupq_n_f32(value);
         add(a: F32, b: F32) -> F32 = vaddq_f32(a, b);

@@ -57,6 +57,19 @@ impl<const N: usize> Simd for Portable<N> {
         convert_integer_bits(a) -> f32 = a[i].to_bits() as i32 as f32;
     }
 
+    // Kernels have many tails, and this fall-back should be small.
+    #[inline(never)]
+    unsafe fn read_partial(self, source: *const f32, count: usize) -> [f32; N] {
+        // SAFETY: the caller's promise.
+        lanes(|i| if i < count { unsafe { *source.add(i) } } else { 0.0 })
+    }
+
+    #[inline(never)]
+    unsafe fn write_partial(self, target: *mut f32, count: usize, a: [f32; N]) {
+        // SAFETY: the caller's promise.
+        unsafe { target.copy_from_nonoverlapping(a.as_ptr(), count) }
+    }
+
     #[inline(always)]
     fn splat(self, value: f32) -> [f32; N] {
         [value; N]

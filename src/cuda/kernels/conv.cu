@@ -5,7 +5,7 @@
 struct Conv {
     Images input, output;
     Window window;
-    unsigned group_inputs, group_outputs, transposed, residual_stride;
+    unsigned group_inputs, group_outputs, transposed, residual_stride, residual_channels;
     Function activation;
 
     INLINE unsigned source(int axis, unsigned position, unsigned tap) const {
@@ -26,7 +26,7 @@ struct ConvOperands {
 
     INLINE void finish(unsigned pixel, unsigned channel, float sum) const {
         sum += weights[channel];
-        if (residual) sum += residual[pixel * layer.residual_stride + channel];
+        if (channel < layer.residual_channels) sum += residual[pixel * layer.residual_stride + channel];
         output[pixel * layer.output.stride + channel] = activate(layer.activation, sum);
     }
 };

@@ -22,7 +22,7 @@ use dunnock_runtime::ops::Op;
 pub use elementwise::broadcast;
 pub use fraction::Fraction;
 pub use movement::Cut;
-pub use spatial::{Padding, Slide, plain_resize};
+pub use spatial::{Padding, Slide};
 
 use crate::dim::Dim;
 use crate::graph::{Graph, Value};

@@ -3,9 +3,7 @@
 
 use dunnock_kernels::{Activation, Window};
 use dunnock_runtime::DataType;
-use dunnock_runtime::ops::{
-    Conv, Coordinates, Interpolation, PadMode, Pool, PoolKind, Resize, Rounding,
-};
+use dunnock_runtime::ops::{Conv, PadMode, Pool, PoolKind, Resize};
 
 use super::{Sizes, agree};
 use crate::Result;
@@ -290,24 +288,5 @@ impl Graph {
             self.data_type(x),
             vec![batch, height, width, channels],
         )
-    }
-}
-
-/// A resampling whose scales follow from the sizes, with no filtering or region.
-pub fn plain_resize(
-    interpolation: Interpolation,
-    coordinates: Coordinates,
-    rounding: Rounding,
-) -> Resize {
-    Resize {
-        interpolation,
-        coordinates,
-        rounding,
-        scales: [0.0; 2],
-        cubic_coefficient: -0.75,
-        exclude_outside: false,
-        antialias: false,
-        region: [[0.0, 1.0]; 2],
-        outside: 0.0,
     }
 }

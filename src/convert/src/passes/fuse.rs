@@ -58,6 +58,7 @@ fn commutative(
             graph.private_producer(sum).cloned()
             && before.input(3).is_none()
         {
+            let addend = without_zero_channels(graph, addend).unwrap_or(addend);
             return graph
                 .revise(
                     &before,
@@ -68,4 +69,13 @@ fn commutative(
         }
     }
     graph.revise(node, binary, &operands.map(Some)).map(Some)
+}
+
+/// What `x` was before a layer appended channels of zeros, which a residual may leave out.
+fn without_zero_channels(graph: &Graph, x: Value) -> Option<Value> {
+    let (unpadded, before) = graph.zero_padded(x)?;
+    let ((narrow, pixels), (wide, padded_pixels)) =
+        (graph.shape(unpadded).split_last()?, graph.shape(x).split_last()?);
+    let appends = before.iter().all(|amount| *amount == 0) && pixels == padded_pixels;
+    (appends && (1..=wide.as_usize()?).contains(&narrow.as_usize()?)).then_some(unpadded)
 }

@@ -45,7 +45,8 @@ fn elementwise_inputs(graph: &Graph, node: &Node) -> Option<usize> {
     }
 }
 
-fn are_neighbours(axes: u32) -> bool {
+/// Whether the axes in a bit mask have no other between them.
+pub fn are_neighbours(axes: u32) -> bool {
     (axes >> axes.trailing_zeros().min(31)).wrapping_add(1).is_power_of_two()
 }
 

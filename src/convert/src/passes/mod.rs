@@ -8,12 +8,13 @@ mod patterns;
 mod regroup;
 mod tidy;
 
-use dunnock_runtime::ops::Op;
+use dunnock_runtime::ops::{Op, Pad, PadMode};
 
 pub use fuse::fuse;
 pub use half::to_half;
 
 use crate::Result;
+use crate::dim::Dim;
 use crate::graph::{Graph, Node, Value};
 
 /// Everything that comes before the choice of precision.
@@ -53,6 +54,13 @@ impl Graph {
         );
         self.scope = scope;
         Ok(revised?[0])
+    }
+
+    /// If `x` is another value with zeros around it: that value, and the amount before each axis.
+    fn zero_padded(&self, x: Value) -> Option<(Value, &[Dim])> {
+        let pad = self.producer(x)?;
+        let is_zero = pad.op == Op::Pad(Pad { mode: PadMode::Constant }) && pad.input(1).is_none();
+        Some((pad.input(0).filter(|_| is_zero)?, &pad.extents))
     }
 
     /// The operator that computes a value, and its first input.

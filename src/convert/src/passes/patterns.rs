@@ -7,6 +7,7 @@ use dunnock_runtime::ops::{
     Binary, BinaryFunction as B, Normalize, Op, Reduce, Reduction, Unary, UnaryFunction as U,
 };
 
+use super::layout::are_neighbours;
 use crate::Result;
 use crate::graph::{Graph, Node, Value};
 
@@ -172,8 +173,7 @@ fn normalization(graph: &Graph, function: B, a: Value, b: Value) -> Option<(Norm
     };
     let Line { root, scale: 1.0, shift: epsilon } = line(graph, variance?) else { return None };
     let (squares, axes) = mean(graph, root)?;
-    let are_neighbours = (axes >> axes.trailing_zeros().min(31)).wrapping_add(1).is_power_of_two();
-    if unary(graph, squares, U::Square) != Some(a) || !are_neighbours {
+    if unary(graph, squares, U::Square) != Some(a) || !are_neighbours(axes) {
         return None;
     }
     let centred = operands(graph, a, B::Sub)

@@ -1,6 +1,6 @@
 //! Cheaper forms of the movement that is left once transposes have sunk.
 
-use dunnock_runtime::ops::{Concat, Conv, Interleave, MatMul, Op, Pad, PadMode};
+use dunnock_runtime::ops::{Concat, Conv, Interleave, MatMul, Op};
 
 use super::layout::transposed;
 use crate::Result;
@@ -90,17 +90,14 @@ fn absorb_transpose(graph: &mut Graph, node: &Node, op: MatMul) -> Result<Option
 
 /// The convolution that itself adds the zeros which a layer puts around the image `x`.
 fn absorb_pad(graph: &Graph, mut conv: Conv, x: Value) -> Option<(Conv, Value)> {
-    let pad = graph.producer(x).filter(|pad| {
-        pad.op == Op::Pad(Pad { mode: PadMode::Constant }) && pad.input(1).is_none()
-    })?;
-    let unpadded = pad.input(0)?;
+    let (unpadded, before) = graph.zero_padded(x)?;
     let ([images, height, width, channels], padded) =
         (graph.dims_of_rank(unpadded).ok()?, graph.shape(x));
     let is_spatial = [images, channels] == [0, 3].map(|axis| padded[axis].clone())
-        && pad.extents[0] == 0
-        && pad.extents[3] == 0;
+        && before[0] == 0
+        && before[3] == 0;
     for (axis, size) in [height, width].into_iter().enumerate() {
-        let before = pad.extents[1 + axis]
+        let before = before[1 + axis]
             .as_usize()
             .filter(|&before| before < 1 << 16 && size.bounds().1 > 0)?;
         (size + before).is_at_most(&padded[1 + axis]).then_some(())?;

@@ -36,7 +36,7 @@ pub fn conv(site: &Site, conv: Conv, multiprocessors: usize) -> Lowered {
         let (side, kernels) = TILES.into_iter().find(|tile| suits(tile.0)).unwrap_or(TILES[2]);
         Launch::new(kernels[usize::from(is_pointwise)], blocks(side))
     };
-    let residual_stride = site.operands.optional(3)?.map_or(0, |residual| residual.stride);
+    let residual = site.operands.optional(3)?;
     let launch = launch
         .tensors([site.input(0)])
         .filter(site.input(1), layer)
@@ -46,7 +46,8 @@ pub fn conv(site: &Site, conv: Conv, multiprocessors: usize) -> Lowered {
         layer.inputs / layer.groups,
         columns,
         conv.transposed.into(),
-        residual_stride,
+        residual.map_or(0, |residual| residual.stride),
+        residual.map_or(0, |residual| residual.channels()),
     ]);
     Ok(vec![launch.activation(conv.activation)])
 }

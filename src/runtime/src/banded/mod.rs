@@ -12,7 +12,7 @@ mod tiles;
 use dunnock_kernels::{Image, Isa, Matrix, Patch, Window};
 
 use crate::Fault;
-use crate::format::{ALIGNMENT, MAX_CHAIN};
+use crate::format::MAX_CHAIN;
 use crate::operator::{Context, Inputs, Operands};
 use crate::plan::Sizes;
 use crate::tensor::{Tensor, TensorInfo};
@@ -28,6 +28,11 @@ pub trait Banded: Sync {
     /// Checks what `compute` relies on beyond [`Operator::check`](crate::operator::Operator::check).
     fn check_band(&self, _layer: &Operands) -> Result<(), Fault> {
         Ok(())
+    }
+
+    /// The scratch bytes that `compute` needs in a chain, given the numbers of input and output channels.
+    fn scratch(&self, _inputs: usize, _outputs: usize) -> usize {
+        0
     }
 
     /// The multiples of rows and of channels in which bands waste no work.
@@ -120,15 +125,24 @@ impl<'a> Whole<'a> {
         index: usize,
         patch: &Patch<T>,
     ) -> Option<Matrix<'a, T>> {
+        let rows = self.pixels_beside(index, patch)?;
+        Some(if rows.columns() == 1 { rows } else { rows.slice_columns(patch.channels()) })
+    }
+
+    /// Like [`beside`](Self::beside), with all the input's channels, however many it has.
+    pub fn pixels_beside<T: bytemuck::Pod>(
+        &self,
+        index: usize,
+        patch: &Patch<T>,
+    ) -> Option<Matrix<'a, T>> {
         let (operand, frame) = (self.operand(index)?, self.stage.frame);
         let (whole, count) = (operand.matrix::<T>(), patch.pixels.rows());
-        let rows = if whole.rows() == self.stage.output.pixels() {
+        Some(if whole.rows() == self.stage.output.pixels() {
             let first = (self.image * frame.height + patch.first_row) * frame.width;
             whole.slice_rows(first..first + count)
         } else {
             Matrix::new(whole.row(self.image.min(whole.rows() - 1)), count, whole.columns(), 0)
-        };
-        Some(if rows.columns() == 1 { rows } else { rows.slice_columns(patch.channels()) })
+        })
     }
 }
 
@@ -147,6 +161,24 @@ impl Chain {
     ///
     /// At the largest sizes that is enough for the fastest bands, and at others for the thinnest.
     pub(crate) fn check(sizes: Sizes, first: usize) -> Result<usize, Fault> {
+        let plan = sizes.plan();
+        let last = first + plan.layer(first)?.chained;
+        ensure!(last - first < MAX_CHAIN, "its chain is too long");
+        for index in first..=last {
+            let layer = plan.layer(index)?;
+            let operands = Operands::new(&layer, sizes);
+            let stage = Stage::new(layer.op, &operands, None)?;
+            ensure!(
+                stage.output.rank() == 4 && stage.input.rank() == 4,
+                "a chain is not of images"
+            );
+            ensure!(stage.output.bytes > 0 || stage.output.shape[0] == 0, "an image is empty");
+            stage.banded().check_band(&operands)?;
+            if index > first {
+                let follows = layer.inputs.first() == plan.layer(index - 1)?.outputs.first();
+                ensure!(follows && stage.reach.window.is_some(), "its layers cannot be chained");
+            }
+        }
         with_stages(sizes, first, None, |stages| {
             let thinnest = Schedule::thinnest(stages).bytes;
             match sizes.is_largest() {
@@ -156,7 +188,7 @@ impl Chain {
         })
     }
 
-    /// Runs the chain that starts at `first`, given the context of its last layer.
+    /// Runs the chain that starts at `first` and has passed `check`, given the context of its last layer.
     pub(crate) fn run(sizes: Sizes, first: usize, context: &mut Context) -> Result<(), Fault> {
         with_stages(sizes, first, Some(context.inputs), |stages| run_stages(stages, context))
     }
@@ -179,25 +211,13 @@ fn with_stages<'a, T>(
     let stage = |index: usize| {
         let layer = plan.layer(index)?;
         let operands = Operands::new(&layer, sizes);
-        let mut stage = Stage::new(
-            layer.op,
-            &operands,
-            inputs.map(|inputs| Inputs { layer: operands, ..inputs }),
-        )?;
-        ensure!(stage.output.rank() == 4 && stage.input.rank() == 4, "a chain is not of images");
-        ensure!(stage.output.bytes > 0 || stage.output.shape[0] == 0, "an image is empty");
-        stage.banded().check_band(&operands)?;
-        stage.scratch = layer.op.operator().check(&operands)?.next_multiple_of(ALIGNMENT);
-        Ok::<_, Fault>(stage)
+        let inputs = inputs.map(|inputs| Inputs { layer: operands, ..inputs });
+        Stage::new(layer.op, &operands, inputs)
     };
-    let count = 1 + plan.layer(first)?.chained;
-    ensure!(count <= MAX_CHAIN, "its chain is too long");
+    let count = 1 + plan.layers[first].chained as usize;
     let mut stages = [stage(first)?; MAX_CHAIN];
-    for (index, next) in stages.iter_mut().enumerate().take(count).skip(1) {
-        let (before, layer) = (plan.layer(first + index - 1)?, plan.layer(first + index)?);
+    for (index, next) in stages[..count].iter_mut().enumerate().skip(1) {
         *next = stage(first + index)?;
-        let follows = layer.inputs.first() == before.outputs.first() && next.reach.window.is_some();
-        ensure!(follows, "its layers cannot be chained");
     }
     Ok(action(&stages[..count]))
 }

@@ -6,7 +6,7 @@ use dunnock_kernels::{Image, Window};
 
 use super::{Banded, Reach};
 use crate::Fault;
-use crate::format::Storage;
+use crate::format::{ALIGNMENT, Storage};
 use crate::operator::{Inputs, Operands};
 use crate::ops::Op;
 use crate::tensor::{Tensor, TensorInfo};
@@ -47,7 +47,7 @@ pub struct Stage<'a> {
     pub operands: [Option<Tensor<'a>>; OPERANDS],
     pub weight_bytes: usize,
     pub flops: u64,
-    /// The operator's own scratch, if it shares the thread's with others.
+    /// The scratch that the operator needs beside the rings.
     pub scratch: usize,
 }
 
@@ -74,7 +74,9 @@ impl<'a> Stage<'a> {
             operands,
             weight_bytes: if weights.storage == Storage::Weights { weights.bytes } else { 0 },
             flops: op.operator().flops(layer),
-            scratch: 0,
+            scratch: banded
+                .scratch(input.channels(), output.channels())
+                .next_multiple_of(ALIGNMENT),
         })
     }
 

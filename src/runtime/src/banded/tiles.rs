@@ -2,8 +2,8 @@
 
 use core::ops::Range;
 
-use dunnock_kernels::MatrixMut;
 use dunnock_kernels::crew::Workers;
+use dunnock_kernels::{MatrixMut, gcd};
 
 use super::schedule::splits_by_channel;
 use super::stage::Stage;
@@ -61,8 +61,4 @@ pub fn for_each(
         Some(Tile { image, rows, channels, pixels })
     });
     workers.for_each(tiles, work);
-}
-
-fn gcd(a: usize, b: usize) -> usize {
-    if b == 0 { a } else { gcd(b, a % b) }
 }

@@ -10,9 +10,9 @@ record! {
     ///
     /// Inputs: `x` `[N, H, W, I]`; weights `[O, I / groups, kh, kw]`, or `[I, O / groups, kh, kw]`
     /// if transposed; a bias `[O]`, which in a file is packed with the weights and so absent; an
-    /// optional residual shaped as the output. Output: `[N, H', W', O]`, whose size implies the
-    /// bottom and right pads. With [`Window::POINT`], `x` may have any rank, which makes this a
-    /// fully connected layer.
+    /// optional residual shaped as the output, but for the last channels, which it may lack.
+    /// Output: `[N, H', W', O]`, whose size implies the bottom and right pads. With
+    /// [`Window::POINT`], `x` may have any rank, which makes this a fully connected layer.
     pub struct Conv {
         /// The sliding window.
         pub window: Window,
@@ -30,9 +30,6 @@ impl Conv {
     pub const fn new(window: Window, groups: u32) -> Self {
         Self { window, groups, transposed: false, activation: Activation::None }
     }
-}
-
-impl Conv {
     /// What the kernels call this layer, given its channels and the layout of its weights.
     pub fn describe(&self, inputs: usize, outputs: usize, layout: Layout) -> Convolution {
         let (window, groups, transposed) = (self.window, self.groups as usize, self.transposed);
@@ -53,7 +50,11 @@ impl Conv {
         let layout = kernel_layout(weights).expect("`check` found it");
         let convolution =
             self.describe(layer.input().channels(), layer.output().channels(), layout);
-        let epilogue = Epilogue { residual: layer.beside(3, &output), activation: self.activation };
+        let residual = layer.pixels_beside(3, &output).map(|residual| {
+            let (wanted, held) = (output.channels(), residual.columns());
+            residual.slice_columns(wanted.start.min(held)..wanted.end.min(held))
+        });
+        let epilogue = Epilogue { residual, activation: self.activation };
         // Without a window, one long row is less work to walk than many short ones.
         if self.window == Window::POINT
             && input.width() == output.width
@@ -89,7 +90,10 @@ impl Operator for Conv {
             TYPES
         );
         check_window(&self.window, &x, &output)?;
-        layer.optional(3)?.map_or(Ok(()), |residual| check_alike(&residual, &output))?;
+        if let Some(residual) = layer.optional(3)? {
+            check_other_axes(&residual.of_type(x.data_type)?, &output, output.rank() as u32 - 1)?;
+            ensure!((1..=output.channels()).contains(&residual.channels()), SHAPES);
+        }
         let (convolution, size) = (self.convolution(layer)?, x.data_type.size());
         ensure!(
             convolution.packed_len() == Some(weights.bytes / size),

@@ -175,7 +175,7 @@ impl<'a> Ruler<'a> {
             return visit(self.nearest(position), 1.0);
         }
         let narrowing =
-            if antialias { self.scale.clamp(0.25 / self.inputs as f64, 1.0) } else { 1.0 };
+            if antialias { self.scale.max(0.25 / self.inputs as f64).min(1.0) } else { 1.0 };
         let reach =
             libm::ceil(if interpolation == Interpolation::Cubic { 2.0 } else { 1.0 } / narrowing)
                 as i64;

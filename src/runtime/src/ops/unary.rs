@@ -3,7 +3,7 @@
 use super::prelude::*;
 use core::f32::consts::FRAC_1_SQRT_2;
 use dunnock_kernels::math::Function;
-use dunnock_kernels::{Activation, activate, activate_elements, f16};
+use dunnock_kernels::{Activation, activate, f16};
 
 choice! {
     /// What [`Unary`] computes. All take `F32`, except where another type is named.
@@ -233,11 +233,9 @@ impl Unary {
     fn update(&self, isa: Isa, data_type: DataType, values: MatrixMut<u8>) {
         match data_type {
             DataType::F32 => self.apply(isa, values.cast()),
-            DataType::F16 => activate_elements::<f16>(
-                isa,
-                self.as_activation().unwrap_or_default(),
-                values.cast(),
-            ),
+            DataType::F16 => {
+                activate::<f16>(isa, self.as_activation().unwrap_or_default(), values.cast())
+            }
             _ => values.into_rows().flat_map(|row| row.chunks_mut(data_type.size())).for_each(
                 |value| {
                     let result =

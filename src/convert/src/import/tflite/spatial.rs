@@ -1,11 +1,11 @@
 //! Convolution, pooling and resizing. TFLite's images are channels-last, as the graph's are.
 
-use dunnock_runtime::ops::{Coordinates, Interpolation, PoolKind, Rounding, UnaryFunction};
+use dunnock_runtime::ops::{Coordinates, Interpolation, PoolKind, Resize, Rounding, UnaryFunction};
 
 use super::Builder::{self, One};
 use super::Node;
 use crate::Result;
-use crate::build::{Padding, Slide, constant_shape, plain_resize};
+use crate::build::{Padding, Slide, constant_shape};
 use crate::dim::Dim;
 use crate::graph::{Graph, Value};
 
@@ -112,5 +112,9 @@ fn resize(
         };
     let size = node.sizes(graph, 1, "size")?.try_into();
     let size = size.map_err(|_| invalid!("its size is not a height and a width"))?;
-    graph.resize(node.input(0)?, plain_resize(interpolation, coordinates, rounding), size)
+    graph.resize(
+        node.input(0)?,
+        Resize { rounding, ..Resize::new(interpolation, coordinates) },
+        size,
+    )
 }

@@ -85,6 +85,10 @@ impl Banded for QuantizedConv {
         }
     }
 
+    fn scratch(&self, inputs: usize, outputs: usize) -> usize {
+        self.describe(inputs, outputs).scratch_bytes()
+    }
+
     fn compute(&self, Band { isa, input, output, scratch, layer }: Band) {
         let convolution = self.describe(layer.input().channels(), layer.output().channels());
         let weights = layer.operand(1).expect("`check` found them").slice();

@@ -151,14 +151,9 @@ pub fn copy(
                 MatrixMut::new(&mut target[to..], rows.size, columns.size, to_stride as usize),
             );
         }
-        // The planes of a quantised picture into pixels.
         ([1, 3], [plane @ (0..), 1], 1) if columns.size == 3 => {
-            let [red, green, blue] =
-                [0, 1, 2].map(|colour| &source[from + colour * plane as usize..][..rows.size]);
-            let pixels = &mut target[to..].as_chunks_mut().0[..rows.size];
-            for (at, pixel) in pixels.iter_mut().enumerate() {
-                *pixel = [red[at], green[at], blue[at]];
-            }
+            let planes = Matrix::new(&source[from..], 3, rows.size, plane as usize);
+            math::planes_to_pixels(isa, planes, &mut target[to..].as_chunks_mut().0[..rows.size]);
         }
         (.., 1) => copy_plane::<1>(source, target, [from, to], rows, columns),
         (.., 2) => copy_plane::<2>(source, target, [from, to], rows, columns),

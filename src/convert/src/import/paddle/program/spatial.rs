@@ -5,7 +5,7 @@ use dunnock_runtime::ops::{Coordinates, Interpolation, PoolKind, Reduction, Resi
 use super::Builder::{self, One};
 use super::Node;
 use crate::Result;
-use crate::build::{Fraction, Padding, Slide, plain_resize};
+use crate::build::{Fraction, Padding, Slide};
 use crate::dim::Dim;
 use crate::graph::{Graph, Value};
 use crate::import::paddle::pooling;
@@ -184,7 +184,7 @@ fn resize(graph: &mut Graph, node: &Node, interpolation: Interpolation) -> Resul
             }
             _ => (Coordinates::Asymmetric, Rounding::Floor),
         };
-    let mut op = plain_resize(interpolation, coordinates, rounding);
+    let mut op = Resize { rounding, ..Resize::new(interpolation, coordinates) };
     let (given, scales) =
         (node.sizes(graph, &["OutSize", "SizeTensor"])?, node.numbers(graph, &["scale", "Scale"])?);
     on_image(graph, node, "X", |graph, x| {
