@@ -201,7 +201,7 @@ struct Task<'a, T> {
     input: Image<'a, T>,
     /// It has the layer's packed length.
     packed: &'a [T],
-    /// It has the patch's pixels and at most its channels; for Winograd's method, all of them.
+    /// It has the patch's pixels and at most its channels.
     residual: Option<Matrix<'a, T>>,
     finish: Finish,
     /// It is not empty, and its channels are the layer's, from the start of a panel.
@@ -223,7 +223,7 @@ pub(crate) fn convolve<T: Element>(
         Some(packed.len()),
         "the layer and its packed weights do not agree"
     );
-    let residual = epilogue.residual.filter(|residual| residual.columns() > 0);
+    let residual = epilogue.residual;
     assert!(residual.is_none_or(|added| added.rows() == shape.0 && added.columns() <= shape.1));
     if shape.0 == 0 || shape.1 == 0 {
         return;
@@ -240,11 +240,8 @@ pub(crate) fn convolve<T: Element>(
         }
     }
 
-    let tiling = winograd::Tiling::of(layer.layout);
-    // These residuals are too rare to deserve room in the tiles.
-    let is_late = residual.is_some_and(|added| {
-        layer.is_depthwise() || (tiling.is_some() && added.columns() < shape.1)
-    });
+    // Too rare after a depthwise layer to deserve room in its tiles.
+    let is_late = residual.is_some() && layer.is_depthwise();
     let (finish, activation) = Finish::split(epilogue.activation);
     let (residual, finish, later) = match is_late {
         true => (None, Finish::Nothing, epilogue),
@@ -252,7 +249,7 @@ pub(crate) fn convolve<T: Element>(
     };
     let patch = Patch { pixels: output.pixels.reborrow(), ..output };
     let task = Task { layer, input, packed, residual, finish, output: patch };
-    if let Some(tiling) = tiling {
+    if let Some(tiling) = winograd::Tiling::of(layer.layout) {
         tiling.run(isa, task, scratch);
     } else if layer.is_depthwise() {
         depthwise::run(isa, task);

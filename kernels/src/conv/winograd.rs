@@ -373,7 +373,7 @@ impl<T: Element> TransformOutputs<'_, '_, T> {
         let offset = block.start - task.output.first_channel;
         let (output, output_stride) =
             (task.output.pixels.as_mut_ptr(), task.output.pixels.stride());
-        let residual = task.residual.map(|residual| (residual.as_ptr(), residual.stride()));
+
         for (tile, (y, x)) in group.corners().enumerate() {
             for channel in (0..block.len().div_ceil(L::LANES)).map(|vector| vector * L::LANES) {
                 let mut source = source.wrapping_add(tile * BLOCK + channel);
@@ -390,6 +390,7 @@ impl<T: Element> TransformOutputs<'_, '_, T> {
                 // SAFETY: the block is whole vectors.
                 let bias = unsafe { lanes.read(bias.as_ptr().add(channel)) };
                 let (count, channel) = (block.len() - channel, offset + channel);
+                let residual = task.residual.filter(|residual| channel < residual.columns());
                 let kept = rows.start.saturating_sub(y)..rows.end - y;
                 for column in 0..(side - 2).min(width - x) {
                     let mut line = [bias; MAX_SIDE];
@@ -401,12 +402,13 @@ impl<T: Element> TransformOutputs<'_, '_, T> {
                     let place = |row: usize| (y + row - rows.start) * width + x + column;
                     for (row, value) in values.iter_mut().enumerate() {
                         *value = lanes.add(*value, bias);
-                        if let Some((start, stride)) = residual
+                        if let Some(residual) = residual
                             && kept.contains(&row)
                         {
-                            // SAFETY: the pixel is in the patch, whose shape the residual has.
+                            // SAFETY: the residual has each pixel of the patch, and these channels.
                             let added = unsafe {
-                                lanes.read_some(start.add(place(row) * stride + channel), count)
+                                let pixel = residual.as_ptr().add(place(row) * residual.stride());
+                                lanes.read_some(pixel.add(channel), residual.columns() - channel)
                             };
                             *value = lanes.add(*value, added);
                         }

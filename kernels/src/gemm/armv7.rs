@@ -2,8 +2,9 @@
 //!
 //! Sums are in q8-q15, four inputs of each pixel in q0-q3, and two rows of weights in q4-q7. Each row
 //! is loaded while the one before it is used, since the Cortex-A7 and A53 do not reorder.
+//! Stable Rust cannot name q8-q15, but may declare them lost, as they are across a call.
 
-use core::arch::naked_asm;
+use core::arch::asm;
 
 /// Multiplies a row of weights by one lane of each pixel's inputs.
 #[rustfmt::skip]
@@ -22,53 +23,61 @@ macro_rules! step {
 ///
 /// # Safety
 /// The CPU must have NEON, and all those values must be readable.
-#[unsafe(naked)]
-pub unsafe extern "C" fn add_run_4x8(
-    sums: *mut [[f32; 8]; 4],
-    inputs: &[*const f32; 4],
+#[inline(always)]
+pub unsafe fn add_run_4x8(
+    sums: &mut [f64; 16],
+    inputs: [*const f32; 4],
     weights: *const f32,
     depth: usize,
 ) {
-    naked_asm!(
-        ".fpu neon",
-        "push {{r4-r7}}",
-        "vpush {{d8-d15}}",
-        "ldm r1, {{r4-r7}}",
-        "vldm r0, {{d16-d31}}",
-        "subs r3, r3, #4",
-        "blo 3f",
-        "2:",
-        "vld1.32 {{d8-d11}}, [r2]!",
-        "vld1.32 {{d0-d1}}, [r4]!",
-        "vld1.32 {{d2-d3}}, [r5]!",
-        "vld1.32 {{d4-d5}}, [r6]!",
-        "vld1.32 {{d6-d7}}, [r7]!",
-        "vld1.32 {{d12-d15}}, [r2]!",
-        step!("q4" "q5" x "d0[0]" "d2[0]" "d4[0]" "d6[0]"),
-        "vld1.32 {{d8-d11}}, [r2]!",
-        "pld [r2, #256]",
-        step!("q6" "q7" x "d0[1]" "d2[1]" "d4[1]" "d6[1]"),
-        "vld1.32 {{d12-d15}}, [r2]!",
-        step!("q4" "q5" x "d1[0]" "d3[0]" "d5[0]" "d7[0]"),
-        "subs r3, r3, #4",
-        step!("q6" "q7" x "d1[1]" "d3[1]" "d5[1]" "d7[1]"),
-        "bhs 2b",
-        "3:",
-        "adds r3, r3, #4",
-        "beq 5f",
-        "4:",
-        "vld1.32 {{d8-d11}}, [r2]!",
-        "vld1.32 {{d0[]}}, [r4]!",
-        "vld1.32 {{d2[]}}, [r5]!",
-        "vld1.32 {{d4[]}}, [r6]!",
-        "vld1.32 {{d6[]}}, [r7]!",
-        "subs r3, r3, #1",
-        step!("q4" "q5" x "d0[0]" "d2[0]" "d4[0]" "d6[0]"),
-        "bne 4b",
-        "5:",
-        "vstm r0, {{d16-d31}}",
-        "vpop {{d8-d15}}",
-        "pop {{r4-r7}}",
-        "bx lr",
-    )
+    // SAFETY: the caller's promise.
+    unsafe {
+        asm!(
+            ".fpu neon",
+            "vmov q8, q0", "vmov q9, q1", "vmov q10, q2", "vmov q11, q3",
+            "vmov q12, q4", "vmov q13, q5", "vmov q14, q6", "vmov q15, q7",
+            "subs r4, r4, #4",
+            "blo 3f",
+            "2:",
+            "vld1.32 {{d8-d11}}, [r12]!",
+            "vld1.32 {{d0-d1}}, [r0]!",
+            "vld1.32 {{d2-d3}}, [r1]!",
+            "vld1.32 {{d4-d5}}, [r2]!",
+            "vld1.32 {{d6-d7}}, [r3]!",
+            "vld1.32 {{d12-d15}}, [r12]!",
+            step!("q4" "q5" x "d0[0]" "d2[0]" "d4[0]" "d6[0]"),
+            "vld1.32 {{d8-d11}}, [r12]!",
+            "pld [r12, #256]",
+            step!("q6" "q7" x "d0[1]" "d2[1]" "d4[1]" "d6[1]"),
+            "vld1.32 {{d12-d15}}, [r12]!",
+            step!("q4" "q5" x "d1[0]" "d3[0]" "d5[0]" "d7[0]"),
+            "subs r4, r4, #4",
+            step!("q6" "q7" x "d1[1]" "d3[1]" "d5[1]" "d7[1]"),
+            "bhs 2b",
+            "3:",
+            "adds r4, r4, #4",
+            "beq 5f",
+            "4:",
+            "vld1.32 {{d8-d11}}, [r12]!",
+            "vld1.32 {{d0[]}}, [r0]!",
+            "vld1.32 {{d2[]}}, [r1]!",
+            "vld1.32 {{d4[]}}, [r2]!",
+            "vld1.32 {{d6[]}}, [r3]!",
+            "subs r4, r4, #1",
+            step!("q4" "q5" x "d0[0]" "d2[0]" "d4[0]" "d6[0]"),
+            "bne 4b",
+            "5:",
+            "vmov q0, q8", "vmov q1, q9", "vmov q2, q10", "vmov q3, q11",
+            "vmov q4, q12", "vmov q5, q13", "vmov q6, q14", "vmov q7, q15",
+            inout("r0") inputs[0] => _, inout("r1") inputs[1] => _,
+            inout("r2") inputs[2] => _, inout("r3") inputs[3] => _,
+            inout("r12") weights => _, inout("r4") depth => _,
+            inout("d0") sums[0], inout("d1") sums[1], inout("d2") sums[2], inout("d3") sums[3],
+            inout("d4") sums[4], inout("d5") sums[5], inout("d6") sums[6], inout("d7") sums[7],
+            inout("d8") sums[8], inout("d9") sums[9], inout("d10") sums[10], inout("d11") sums[11],
+            inout("d12") sums[12], inout("d13") sums[13], inout("d14") sums[14], inout("d15") sums[15],
+            clobber_abi("C"),
+            options(pure, readonly, nostack),
+        );
+    }
 }

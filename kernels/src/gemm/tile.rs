@@ -246,8 +246,8 @@ impl<T: Element, L: Lanes<T>, const R: usize, const V: usize> Tile<'_, T, L, R, 
             // SAFETY: those registers mean NEON and `f32`, so two vectors are a row of the first panel.
             return unsafe {
                 super::armv7::add_run_4x8(
-                    self.sums.as_mut_ptr().cast(),
-                    &inputs,
+                    &mut *self.sums.as_mut_ptr().cast(),
+                    inputs,
                     self.panels.first().add(weights).cast(),
                     depth,
                 )

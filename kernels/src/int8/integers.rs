@@ -42,6 +42,10 @@ impl Form {
 /// A computation written once for every [`Integers`].
 pub trait Body {
     /// Whether it calls [`Integers::tile`], the only method that dot products speed up.
+    #[cfg_attr(
+        not(any(target_arch = "x86_64", all(target_arch = "aarch64", neon))),
+        expect(dead_code)
+    )]
     const HAS_TILES: bool;
     /// The body. Mark it `#[inline(always)]`.
     fn run<I: Integers>(self, integers: I);
@@ -106,10 +110,10 @@ pub fn dispatch(isa: Isa, full_range: bool, body: impl Body) {
     match isa.family() {
         #[cfg(target_arch = "x86_64")]
         crate::Family::Avx2 | crate::Family::Avx512 => super::x86::dispatch(isa, body),
-        #[cfg(neon_intrinsics)]
-        crate::Family::Neon => super::neon::dispatch(isa, full_range, body),
-        #[cfg(neon_assembly)]
-        crate::Family::Neon => super::neon_assembly::dispatch(full_range, body),
+        #[cfg(all(target_arch = "aarch64", neon))]
+        crate::Family::Neon => super::aarch64::dispatch(isa, full_range, body),
+        #[cfg(all(target_arch = "arm", neon))]
+        crate::Family::Neon => super::armv7::dispatch(full_range, body),
         _ => Plain.run(body),
     }
 }

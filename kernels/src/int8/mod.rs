@@ -8,15 +8,16 @@
 //!
 //! with a multiplier for each channel. That is one `sqrdmulh` on ARM, and it is part of the format.
 
+#[cfg(all(target_arch = "aarch64", neon))]
+mod aarch64;
+#[cfg(all(target_arch = "arm", neon))]
+mod armv7;
 mod conv;
 mod dense;
 mod depthwise;
 mod elementwise;
 mod integers;
-#[cfg(neon_intrinsics)]
-mod neon;
-#[cfg(neon_assembly)]
-mod neon_assembly;
+
 mod pool;
 #[cfg(test)]
 mod tests;

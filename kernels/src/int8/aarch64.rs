@@ -1,12 +1,9 @@
-//! Integer tiles for NEON.
+//! Integer tiles for aarch64.
 //!
 //! Without `sdot`, two 8-bit products are added in 16 bits before they are widened, which doubles the
 //! speed. That overflows only if both are -128 times -128, so layers with such a weight do without.
 
-#[cfg(target_arch = "aarch64")]
 use core::arch::aarch64::*;
-#[cfg(target_arch = "arm")]
-use core::arch::arm::*;
 use core::mem::transmute;
 
 use super::Limits;
@@ -17,7 +14,7 @@ use crate::simd::intrinsics;
 type Sums = [int32x4_t; 4];
 
 pub fn dispatch<B: Body>(isa: Isa, full_range: bool, body: B) {
-    if const { cfg!(target_arch = "aarch64") && B::HAS_TILES } && isa.has_dotprod() {
+    if const { B::HAS_TILES } && isa.has_dotprod() {
         Neon::<true, false>(()).run(body);
     } else if full_range {
         Neon::<false, false>(()).run(body);
@@ -36,14 +33,11 @@ impl<const DOT: bool, const PAIRED: bool> Neon<DOT, PAIRED> {
         repeat(quad: i32) -> int8x8_t = vreinterpret_s8_s32(vdup_n_s32(quad));
         product(a: int8x8_t, b: int8x8_t) -> int16x8_t = vmull_s8(a, b);
         add_product(sum: int16x8_t, a: int8x8_t, b: int8x8_t) -> int16x8_t = vmlal_s8(sum, a, b);
-        add_neighbours(sum: int32x4_t, products: int16x8_t) -> int32x4_t = cfg_select! {
-            // With the intrinsic, the compiler copies every sum on every pass.
-            target_arch = "aarch64" => {{
-                let mut sum = sum;
-                core::arch::asm!("sadalp {:v}.4s, {:v}.8h", inout(vreg) sum, in(vreg) products, options(pure, nomem, nostack, preserves_flags));
-                sum
-            }}
-            _ => vpadalq_s16(sum, products),
+        // With the intrinsic, the compiler copies every sum on every pass.
+        add_neighbours(sum: int32x4_t, products: int16x8_t) -> int32x4_t = {
+            let mut sum = sum;
+            core::arch::asm!("sadalp {:v}.4s, {:v}.8h", inout(vreg) sum, in(vreg) products, options(pure, nomem, nostack, preserves_flags));
+            sum
         };
         add_widened(sums: [int32x4_t; 2], products: int16x8_t) -> [int32x4_t; 2] =
             [vaddw_s16(sums[0], vget_low_s16(products)), vaddw_s16(sums[1], vget_high_s16(products))];
@@ -114,7 +108,6 @@ impl<const DOT: bool, const PAIRED: bool> Neon<DOT, PAIRED> {
         }
     }
 
-    #[cfg(target_arch = "aarch64")]
     #[inline(always)]
     unsafe fn dot_tile(
         self,
@@ -163,18 +156,17 @@ impl<const DOT: bool, const PAIRED: bool> Neon<DOT, PAIRED> {
 }
 
 impl<const DOT: bool, const PAIRED: bool> Integers for Neon<DOT, PAIRED> {
-    const ROWS: usize = if cfg!(target_arch = "aarch64") { 4 } else { 2 };
+    const ROWS: usize = 4;
     type Sums = Sums;
 
     #[inline(always)]
     fn run(self, body: impl Body) {
         #[inline(never)]
         #[target_feature(enable = "neon")]
-        #[cfg_attr(target_arch = "arm", target_feature(enable = "v7"))]
+
         fn neon(integers: impl Integers, body: impl Body) {
             body.run(integers);
         }
-        #[cfg(target_arch = "aarch64")]
         if const { DOT } {
             #[inline(never)]
             #[target_feature(enable = "neon,dotprod")]
@@ -204,7 +196,6 @@ impl<const DOT: bool, const PAIRED: bool> Integers for Neon<DOT, PAIRED> {
     ) -> [Sums; MAX_ROWS] {
         // SAFETY: the caller's promise.
         unsafe {
-            #[cfg(target_arch = "aarch64")]
             if const { DOT } {
                 return self.dot_tile(pixels, panels, steps);
             }

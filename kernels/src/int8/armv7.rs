@@ -1,9 +1,10 @@
-//! The integer kernels of `neon.rs` in assembly, for armv7 builds that have no intrinsics.
+//! The integer kernels of `aarch64.rs` for armv7. They are in assembly, since the compiler spills
+//! their sums, and since plain stable Rust has no intrinsics there.
 //!
 //! Sums are bound to q0-q3 in every block, so they stay there from one to the next. The dense tile
-//! needs all sixteen vectors, which only a function of its own may assume.
+//! needs q8-q15 too. Stable Rust cannot name those, but may declare them lost, as across a call.
 
-use core::arch::{asm, naked_asm};
+use core::arch::asm;
 
 use bytemuck::{Pod, Zeroable, cast};
 
@@ -39,9 +40,15 @@ impl<const PAIRED: bool> Integers for Neon<PAIRED> {
     const ROWS: usize = 2;
     type Sums = Sums;
 
-    #[inline(never)]
+    #[inline(always)]
     fn run(self, body: impl Body) {
-        body.run(self);
+        #[inline(never)]
+        #[cfg_attr(neon_intrinsics, target_feature(enable = "neon"))]
+        unsafe fn neon(integers: impl Integers, body: impl Body) {
+            body.run(integers);
+        }
+        // SAFETY: `self` proves the feature.
+        unsafe { neon(self, body) }
     }
 
     #[inline(always)]
@@ -67,19 +74,14 @@ impl<const PAIRED: bool> Integers for Neon<PAIRED> {
         [_, channels]: [usize; 2],
         steps: usize,
     ) -> [Sums; MAX_ROWS] {
-        let mut sums = [Sums::zeroed(); 2];
-        for (half, &panel) in panels[..channels.div_ceil(8)].iter().enumerate() {
-            // SAFETY: the caller's promise, and each of `sums` has two halves.
-            unsafe {
-                tile_2x8::<PAIRED>(
-                    sums.as_mut_ptr().cast::<[i32; 8]>().add(half),
-                    pixels,
-                    panel,
-                    steps,
-                );
-            }
-        }
-        core::array::from_fn(|row| sums[row % 2])
+        // SAFETY: the caller's promise, and `self` proves NEON.
+        let (low, high) = unsafe {
+            let low = tile_2x8::<PAIRED>(pixels, panels[0], steps);
+            (low, if channels > 8 { tile_2x8::<PAIRED>(pixels, panels[1], steps) } else { low })
+        };
+        let first = Sums(low.0, low.1, low.2, low.3, high.0, high.1, high.2, high.3);
+        let second = Sums(low.4, low.5, low.6, low.7, high.4, high.5, high.6, high.7);
+        [first, second, first, second, first, second]
     }
 
     #[inline(always)]
@@ -175,55 +177,56 @@ macro_rules! step {
     };
 }
 
-/// Writes a panel's biased sums for the first two pixels, to `sums` and to 64 bytes after it.
+/// A panel's eight biased sums for the first pixel, then those for the second.
 ///
 /// Each of q8-q15 holds two partial sums for each of two outputs. A step's weights are in d0-d7, and
 /// its inputs in d8-d11.
 ///
 /// # Safety
 /// The CPU must have NEON, and the pixels and the panel `steps` steps, which is not zero.
-#[unsafe(naked)]
-unsafe extern "C" fn tile_2x8<const PAIRED: bool>(
-    sums: *mut [i32; 8],
+#[inline(always)]
+unsafe fn tile_2x8<const PAIRED: bool>(
     pixels: &[*const i8; MAX_ROWS],
     panel: *const Header,
     steps: usize,
-) {
-    naked_asm!(
-        ".fpu neon",
-        "vpush {{d8-d15}}",
-        "push {{r2, r4}}",
-        "ldm r1, {{r1, r4}}",
-        "add r2, r2, #{header}",
-        ".irp sum, q8, q9, q10, q11, q12, q13, q14, q15",
-        "vmov.i32 \\sum, #0",
-        ".endr",
-        "2:",
-        "vld2.32 {{d8[], d9[]}}, [r1]!",
-        "vld1.8 {{d0-d3}}, [r2]!",
-        "vld1.8 {{d4-d7}}, [r2]!",
-        "vld2.32 {{d10[], d11[]}}, [r4]!",
-        "pld [r2, #448]",
-        step!("q8" "q9" += "d8" x "d0" "d1" + "d9" x "d4" "d5"),
-        step!("q10" "q11" += "d8" x "d2" "d3" + "d9" x "d6" "d7"),
-        "subs r3, r3, #1",
-        step!("q12" "q13" += "d10" x "d0" "d1" + "d11" x "d4" "d5"),
-        step!("q14" "q15" += "d10" x "d2" "d3" + "d11" x "d6" "d7"),
-        "bne 2b",
-        "pop {{r2, r4}}",
-        "vld1.32 {{q4, q5}}, [r2]",
-        "vpadd.i32 d0, d16, d17", "vpadd.i32 d1, d18, d19",
-        "vpadd.i32 d2, d20, d21", "vpadd.i32 d3, d22, d23",
-        "vpadd.i32 d4, d24, d25", "vpadd.i32 d5, d26, d27",
-        "vpadd.i32 d6, d28, d29", "vpadd.i32 d7, d30, d31",
-        "vadd.i32 q0, q0, q4", "vadd.i32 q1, q1, q5",
-        "vadd.i32 q2, q2, q4", "vadd.i32 q3, q3, q5",
-        "mov r1, #64",
-        "vst1.32 {{q0, q1}}, [r0], r1",
-        "vst1.32 {{q2, q3}}, [r0]",
-        "vpop {{d8-d15}}",
-        "bx lr",
-        header = const size_of::<Header>(),
-        paired = const PAIRED as u8,
-    )
+) -> Sums {
+    let mut sums = Sums::zeroed();
+    // SAFETY: the caller's promise.
+    unsafe {
+        asm!(
+            ".fpu neon",
+            "vmov.i32 q8, #0", "vmov.i32 q9, #0", "vmov.i32 q10, #0", "vmov.i32 q11, #0",
+            "vmov.i32 q12, #0", "vmov.i32 q13, #0", "vmov.i32 q14, #0", "vmov.i32 q15, #0",
+            "2:",
+            "vld2.32 {{d8[], d9[]}}, [r0]!",
+            "vld1.8 {{d0-d3}}, [r2]!",
+            "vld1.8 {{d4-d7}}, [r2]!",
+            "vld2.32 {{d10[], d11[]}}, [r1]!",
+            "pld [r2, #448]",
+            step!("q8" "q9" += "d8" x "d0" "d1" + "d9" x "d4" "d5"),
+            step!("q10" "q11" += "d8" x "d2" "d3" + "d9" x "d6" "d7"),
+            "subs r3, r3, #1",
+            step!("q12" "q13" += "d10" x "d0" "d1" + "d11" x "d4" "d5"),
+            step!("q14" "q15" += "d10" x "d2" "d3" + "d11" x "d6" "d7"),
+            "bne 2b",
+            "vld1.32 {{q4, q5}}, [r12]",
+            "vpadd.i32 d0, d16, d17", "vpadd.i32 d1, d18, d19",
+            "vpadd.i32 d2, d20, d21", "vpadd.i32 d3, d22, d23",
+            "vpadd.i32 d4, d24, d25", "vpadd.i32 d5, d26, d27",
+            "vpadd.i32 d6, d28, d29", "vpadd.i32 d7, d30, d31",
+            "vadd.i32 q0, q0, q4", "vadd.i32 q1, q1, q5",
+            "vadd.i32 q2, q2, q4", "vadd.i32 q3, q3, q5",
+            paired = const PAIRED as u8,
+            inout("r0") pixels[0] => _, inout("r1") pixels[1] => _,
+            inout("r2") panel.add(1) => _, inout("r3") steps => _,
+            in("r12") &raw const (*panel).bias,
+            out("d0") sums.0, out("d1") sums.1, out("d2") sums.2, out("d3") sums.3,
+            out("d4") sums.4, out("d5") sums.5, out("d6") sums.6, out("d7") sums.7,
+            out("d8") _, out("d9") _, out("d10") _, out("d11") _,
+            out("d12") _, out("d13") _, out("d14") _, out("d15") _,
+            clobber_abi("C"),
+            options(pure, readonly, nostack),
+        );
+    }
+    sums
 }
