@@ -135,6 +135,19 @@ def test_external_data_stays_in_the_folder(dunnock, location, message):
         assert_matches(dunnock.run(folder / "model.onnx", [x]), [x @ weights])
 
 
+def test_ten_thousand_blobs_may_be_live_at_once(dunnock):
+    net = Network()
+    saved = [net.input([16])]
+    for _ in range(10_000):
+        saved.append(net.Tanh(saved[-1]))
+    x = saved.pop()
+    for earlier in reversed(saved):
+        x = net.Max(x, earlier)
+    converted, inputs = dunnock.convert(save(dunnock, net.model(x))), [np.abs(net.random(16))]
+    assert_matches(dunnock.run(converted, inputs), inputs)
+    assert json.loads(dunnock.call("inspect", converted, "--json"))["arena_bytes"] <= 10_100 * 64
+
+
 def test_conversion_is_deterministic_and_grows_with_the_graph(dunnock):
     def chain(blocks):
         net = Network()

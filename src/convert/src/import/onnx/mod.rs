@@ -123,9 +123,9 @@ pub fn import(bytes: Bytes, folder: &Path, request: &Request) -> Result<Graph> {
     );
     missing.check()?;
     importer.add_nodes(&mut graph, nodes, &mut scope)?;
+    let ports: HashMap<_, _> = source.outputs.iter().map(|port| (&*port.name, port)).collect();
     for name in outputs {
-        let declared =
-            source.outputs.iter().find(|output| output.name == name).and_then(tensor_type);
+        let declared = ports.get(name).copied().and_then(tensor_type);
         let mut value = scope.get(name)?;
         if let Some(declared) = declared.filter(|declared| declared.element_type != 0) {
             let data_type = constant::port_type(declared.element_type)

@@ -1,15 +1,21 @@
 //! Giving each blob an offset, so that blobs which are live together do not overlap.
 //!
 //! Blobs are placed one by one, each in the smallest gap that the blobs it meets have left. Which
-//! order packs best depends on the network, so a few are tried.
+//! order packs best depends on the network, so a few are tried. Only the order of time stays quick
+//! when thousands of blobs are live at once.
+
+mod gaps;
 
 use core::cmp::Reverse;
 use core::ops::Range;
 
 use crate::format::ALIGNMENT;
+use gaps::Gaps;
 
 /// Steps to a bucket of the index that finds the blobs live at some time.
 const BUCKET_STEPS: usize = 16;
+/// With more blobs than this live at an average step, only the order of time is tried.
+const CROWD: usize = 128;
 
 /// A block of memory and the steps through which it must keep its contents.
 #[derive(Clone, Copy, Debug)]
@@ -53,14 +59,16 @@ pub fn place(blobs: &[Blob]) -> Placement {
         true => u64::MAX,
         false => blob.bytes,
     };
-    let earliest_first = |blob: &Blob| u64::MAX - blob.first as u64;
-    let orders: [&dyn Fn(&Blob) -> u64; 3] = [&lasting_first, &largest_first, &earliest_first];
-    let attempts = orders.map(|priority| {
-        let offsets = place_in_order(blobs, steps, priority);
+    let lives: u64 = blobs.iter().map(|blob| (blob.last + 1 - blob.first) as u64).sum();
+    let is_crowded = lives > (CROWD * steps) as u64;
+    let orders: [&dyn Fn(&Blob) -> u64; 2] = [&lasting_first, &largest_first];
+    let by_size = orders.into_iter().filter(|_| !is_crowded);
+    let by_size = by_size.map(|priority| place_in_order(blobs, steps, priority));
+    let attempts = by_size.chain([place_in_time(blobs)]).map(|offsets| {
         let ends = blobs.iter().zip(&offsets).map(|(blob, offset)| offset + blob.padded());
         Placement { bytes: ends.max().unwrap_or(0), offsets, live_bytes }
     });
-    attempts.into_iter().min_by_key(|placement| placement.bytes).expect("there are attempts")
+    attempts.min_by_key(|placement| placement.bytes).expect("there are attempts")
 }
 
 fn peak(blobs: &[Blob], steps: usize) -> u64 {
@@ -76,6 +84,22 @@ fn peak(blobs: &[Blob], steps: usize) -> u64 {
     live.max().unwrap_or(0)
 }
 
+fn place_in_time(blobs: &[Blob]) -> Vec<u64> {
+    // At each step, the blobs that start are placed before those that end are released.
+    let events =
+        |(index, blob): (usize, &Blob)| [(blob.first, false, index), (blob.last, true, index)];
+    let mut events: Vec<_> = blobs.iter().enumerate().flat_map(events).collect();
+    events.sort_unstable();
+    let (mut offsets, mut gaps) = (vec![0; blobs.len()], Gaps::new());
+    for (_, ends, index) in events {
+        match ends {
+            false => offsets[index] = gaps.take(blobs[index].padded()),
+            true => gaps.release(offsets[index], blobs[index].padded()),
+        }
+    }
+    offsets
+}
+
 fn place_in_order(blobs: &[Blob], steps: usize, priority: &dyn Fn(&Blob) -> u64) -> Vec<u64> {
     let mut order: Vec<usize> = (0..blobs.len()).collect();
     order.sort_by_key(|&index| Reverse(priority(&blobs[index])));
@@ -85,7 +109,14 @@ fn place_in_order(blobs: &[Blob], steps: usize, priority: &dyn Fn(&Blob) -> u64)
     for index in order {
         let blob = &blobs[index];
         let buckets = &mut buckets[blob.first / BUCKET_STEPS..=blob.last / BUCKET_STEPS];
-        let neighbours = buckets.iter().flatten().filter(|&&other| blobs[other].meets(blob));
+        // A blob is in every bucket that it lives through, and counts in the first that they share.
+        let neighbours =
+            buckets.iter().zip(blob.first / BUCKET_STEPS..).flat_map(|(bucket, number)| {
+                bucket.iter().filter(move |&&other| {
+                    blobs[other].meets(blob)
+                        && blobs[other].first.max(blob.first) / BUCKET_STEPS == number
+                })
+            });
         taken.clear();
         taken.extend(
             neighbours.map(|&other| offsets[other]..offsets[other] + blobs[other].padded()),
@@ -118,7 +149,7 @@ mod tests {
     fn live_blobs_never_overlap() {
         for seed in 0..200 {
             let mut random = fastrand::Rng::with_seed(seed);
-            let blobs: Vec<Blob> = (0..random.usize(0..60))
+            let blobs: Vec<Blob> = (0..random.usize(0..if seed % 10 == 0 { 1500 } else { 60 }))
                 .map(|_| {
                     let first = random.usize(0..50);
                     Blob { bytes: random.u64(0..5000), first, last: first + random.usize(0..25) }
@@ -129,14 +160,28 @@ mod tests {
             for (a, blob) in blobs.iter().enumerate() {
                 assert!(offsets[a] % 64 == 0 && offsets[a] + blob.bytes <= bytes, "seed {seed}");
                 for (b, other) in blobs[..a].iter().enumerate() {
-                    let together =
-                        (blob.first..=blob.last).any(|t| (other.first..=other.last).contains(&t));
+                    let together = blob.first.max(other.first) <= blob.last.min(other.last);
                     let shared = offsets[a].max(offsets[b])
                         < (offsets[a] + blob.bytes).min(offsets[b] + other.bytes);
                     assert!(!(together && shared), "seed {seed}: blobs {a} and {b} overlap");
                 }
             }
         }
+    }
+
+    #[test]
+    fn a_crowd_reuses_what_it_releases() {
+        // Two stacks, one after the other. The second's blobs fit only where the first's have merged.
+        const DEPTH: usize = 20_000;
+        let stack = |start: usize, bytes: u64, depth: usize| {
+            (0..depth).map(move |at| Blob {
+                bytes,
+                first: start + at,
+                last: start + 2 * depth - at,
+            })
+        };
+        let blobs: Vec<_> = stack(0, 64, DEPTH).chain(stack(3 * DEPTH, 256, DEPTH / 4)).collect();
+        assert_eq!(place(&blobs).bytes, 64 * DEPTH as u64);
     }
 
     #[test]
