@@ -260,12 +260,6 @@ impl<'a, T> MatrixMut<'a, T> {
         MatrixMut::of(self.grid)
     }
 
-    /// One row.
-    pub fn row_mut(&mut self, row: usize) -> &mut [T] {
-        // SAFETY: the view has each of its rows to itself, and `Grid::row` checks the index.
-        unsafe { slice::from_raw_parts_mut(self.grid.row(row), self.grid.columns) }
-    }
-
     /// The rows in order.
     pub fn into_rows(self) -> impl ExactSizeIterator<Item = &'a mut [T]> {
         let grid = self.grid;

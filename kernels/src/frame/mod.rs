@@ -35,7 +35,7 @@ pub type Affine = [[f32; 4]; 3];
 pub type Crop = [core::ops::Range<usize>; 2];
 
 /// A picture's elements. Integers are rounded to the nearest and saturate.
-#[allow(missing_docs)]
+#[allow(missing_docs, reason = "each is named after its type")]
 pub enum Values<'a> {
     F32(&'a mut [f32]),
     F16(&'a mut [f16]),

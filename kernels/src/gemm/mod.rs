@@ -16,6 +16,7 @@
 mod armv7;
 mod list;
 mod shapes;
+mod store;
 mod tile;
 
 use list::List;

@@ -5,6 +5,7 @@
 
 use core::ops::Range;
 
+use super::store::{StoreRagged, store};
 use super::{Pixel, Product};
 use crate::Element;
 use crate::lanes::{Body, Lanes, PANEL, Panels, Registers, prefetch};
@@ -341,76 +342,6 @@ impl<T: Element, L: Lanes<T>, const R: usize, const V: usize> Tile<'_, T, L, R, 
         if const { L::BY_LANE && R > 1 } && step % 2 == 1 {
             for sum in self.sums.as_flattened_mut() {
                 *sum = lanes.settle(*sum);
-            }
-        }
-    }
-}
-
-#[inline(always)]
-unsafe fn store<T: Element, L: Lanes<T>, const R: usize, const V: usize>(
-    lanes: L,
-    mut sums: [[L::Vector; V]; R],
-    pixels: &[Pixel<T>; R],
-    product: &Product<T>,
-    column: usize,
-) {
-    let offset = product.output_offset + column;
-    if column < product.residual_columns {
-        for (row, pixel) in sums.iter_mut().zip(pixels) {
-            for (vector, sum) in row.iter_mut().enumerate() {
-                // SAFETY: the caller promises `V` whole vectors from `column`.
-                *sum = lanes.add(*sum, unsafe {
-                    lanes.read(pixel.residual.add(offset + vector * L::LANES))
-                });
-            }
-        }
-    }
-    let mut targets = [pixels[0].output; R];
-    for (target, pixel) in targets.iter_mut().zip(pixels) {
-        *target = pixel.output.wrapping_add(offset);
-    }
-    // SAFETY: as above.
-    unsafe { product.finish.store(lanes, sums, targets, L::LANES) };
-}
-
-/// [`store`] for a strip within which the channels or the residual end. One copy serves every tile.
-struct StoreRagged<'a, T> {
-    /// `vectors` vectors for each pixel.
-    sums: *const (),
-    vectors: usize,
-    pixels: &'a [Pixel<T>],
-    product: &'a Product<T>,
-    column: usize,
-    count: usize,
-}
-
-impl<T: Element> StoreRagged<'_, T> {
-    /// The compiler ignores `inline(never)` on a function that has the caller's target features.
-    #[inline(never)]
-    fn call(self, lanes: impl Lanes<T>) {
-        lanes.run(self);
-    }
-}
-
-impl<T: Element> Body<T> for StoreRagged<'_, T> {
-    #[inline(always)]
-    fn run<L: Lanes<T>>(self, lanes: L) {
-        let Self { sums, vectors, pixels, product, column, count } = self;
-        let Product { output_offset, residual_columns, finish, .. } = *product;
-        for vector in 0..count.div_ceil(L::LANES) {
-            let (column, count) = (column + vector * L::LANES, count - vector * L::LANES);
-            let (offset, added) = (output_offset + column, residual_columns.saturating_sub(column));
-            for (row, pixel) in pixels.iter().enumerate() {
-                // SAFETY: `sums` came from these same lanes, and `count` channels are left in the product.
-                unsafe {
-                    let mut sum = [*sums.cast::<L::Vector>().add(row * vectors + vector)];
-                    if added > 0 {
-                        sum[0] =
-                            lanes.add(sum[0], lanes.read_some(pixel.residual.add(offset), added));
-                    }
-                    finish.apply(lanes, &mut sum);
-                    lanes.write_some(pixel.output.add(offset), count, sum[0]);
-                }
             }
         }
     }

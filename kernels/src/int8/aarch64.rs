@@ -163,7 +163,6 @@ impl<const DOT: bool, const PAIRED: bool> Integers for Neon<DOT, PAIRED> {
     fn run(self, body: impl Body) {
         #[inline(never)]
         #[target_feature(enable = "neon")]
-
         fn neon(integers: impl Integers, body: impl Body) {
             body.run(integers);
         }

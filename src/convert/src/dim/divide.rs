@@ -42,12 +42,6 @@ impl Dim {
         None
     }
 
-    /// What [`Dim::floor_div`] leaves over. It has the divisor's sign.
-    pub fn modulo(&self, divisor: impl Into<Dim>) -> Dim {
-        let divisor = divisor.into();
-        self - self.floor_div(&divisor) * divisor
-    }
-
     fn floor_div_by_constant(&self, divisor: i64) -> Dim {
         let (mut whole, mut rest) = (Vec::new(), Vec::new());
         for Term { atoms, coefficient } in self.terms().into_owned() {

@@ -68,7 +68,7 @@ fn random_expression(rng: &mut fastrand::Rng, depth: u32, point: [i64; 2]) -> Op
         3 => (a.floor_div(b), floor_div(x, y)?),
         4 => (a.minimum(b), x.min(y)),
         5 => (a.maximum(b), x.max(y)),
-        6 => (a.modulo(divisor), x.rem_euclid(divisor)),
+        6 => (&a - a.floor_div(divisor) * divisor, x.rem_euclid(divisor)),
         _ => (a.ceil_div(divisor), (x + divisor - 1).div_euclid(divisor)),
     })
 }
