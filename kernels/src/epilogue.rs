@@ -92,7 +92,7 @@ impl Finish {
     /// Each arm has its own stores, so that they issue between its arithmetic and not after it.
     ///
     /// # Safety
-    /// Each address must have room for `V` vectors of up to `count` values.
+    /// Each address must have room for `count` values, or for `V` vectors if that is fewer.
     #[inline(always)]
     pub unsafe fn store<T, L: Lanes<T>, const R: usize, const V: usize>(
         self,
@@ -106,8 +106,15 @@ impl Finish {
                 for (&(mut pixel), target) in tile.iter().zip(&targets) {
                     $finish.apply(lanes, &mut pixel);
                     for (vector, &value) in pixel.iter().enumerate() {
+                        let done = vector * L::LANES;
                         // SAFETY: the caller's promise.
-                        unsafe { lanes.write_some(target.add(vector * L::LANES), count, value) };
+                        unsafe {
+                            lanes.write_some(
+                                target.wrapping_add(done),
+                                count.saturating_sub(done),
+                                value,
+                            )
+                        };
                     }
                 }
             };

@@ -4,6 +4,8 @@
 
 mod depthwise;
 pub(crate) mod direct;
+mod narrow_groups;
+mod row_tiles;
 #[cfg(test)]
 mod tests;
 mod winograd;
@@ -253,6 +255,8 @@ pub(crate) fn convolve<T: Element>(
         tiling.run(isa, task, scratch);
     } else if layer.is_depthwise() {
         depthwise::run(isa, task);
+    } else if narrow_groups::suits(layer) && residual.is_none() && shape.1.is_multiple_of(PANEL) {
+        narrow_groups::run(isa, task);
     } else {
         direct::run(isa, task);
     }

@@ -262,6 +262,21 @@ fn groups_and_multipliers() {
 }
 
 #[test]
+fn narrow_groups_in_row_tiles() {
+    let mut rng = Rng::with_seed(9);
+    for index in 0..40 {
+        let (stride, width) = (1 + index as u32 % 2, [8, 4, 2][index % 3]);
+        let window = Window::square(3, stride, u32::from(index % 5 > 0));
+        let layer = grouped(window, rng.usize(2..6) * 8 / width, width, width);
+        assert!(narrow_groups::suits(&layer));
+        let size = [rng.usize(1..5), (1 + index / 2) * stride as usize];
+        let case = Case { residual: 0, ..Case::new(&mut rng, layer, size) };
+        case.check::<f32>(&mut rng, 2e-5);
+        case.check::<f16>(&mut rng, 1e-2);
+    }
+}
+
+#[test]
 fn transposed_windows() {
     check_layers(5, 40, |rng, index| {
         let window = if index % 8 == 0 { Window::square(2, 2, 0) } else { random_window(rng) };

@@ -9,7 +9,7 @@
 //!
 //! Pixels are shared evenly among tiles (49 are seven tiles of 7, not six of 8 and one of 1), since a
 //! short tile has too few sums to hide the latency of a multiply-add. One or two pixels take a tile of
-//! one pixel by 32 channels instead.
+//! one pixel by 32 channels instead, or by 64 with AVX-512.
 
 use super::tile::{Block, PlainTiles, Tiles};
 use super::{Batch, Pixel, Product};
@@ -80,7 +80,8 @@ fn next_block<T, L: Lanes<T>>(left: usize, block_columns: usize, pixels: usize) 
         return (Strip::TwoVectors, left.min(block_columns));
     }
     if pixels <= 2 && left >= VECTOR_COLUMNS {
-        return (Strip::SinglePixel, left - left % VECTOR_COLUMNS);
+        let ragged_end = if L::REGISTERS == Registers::Avx512 { 0 } else { left % VECTOR_COLUMNS };
+        return (Strip::SinglePixel, left - ragged_end);
     }
     let vectors = left.div_ceil(L::LANES);
     let odd_end = match L::REGISTERS {
@@ -120,7 +121,7 @@ fn run_block<T: Element, L: Lanes<T>>(
     // Constant conditions keep other instruction sets' tiles from being compiled for this one.
     if const { matches!(L::REGISTERS, Registers::Avx2) } {
         match strip {
-            Strip::OneVector => tiles!(lanes, pixels, block, [8, 7, 5, 1] x 1),
+            Strip::OneVector => tiles!(lanes, pixels, block, [8, 7, 1] x 1),
             Strip::TwoVectors => tiles!(lanes, pixels, block, [6, 5, 4] x 2),
             Strip::ThreeVectors => tiles!(lanes, pixels, block, [4, 3] x 3),
             Strip::SinglePixel => tiles!(lanes, pixels, block, [1] x 4),
@@ -128,7 +129,7 @@ fn run_block<T: Element, L: Lanes<T>>(
     } else if const { matches!(L::REGISTERS, Registers::Avx512) } {
         match strip {
             Strip::OneVector => tiles!(lanes, pixels, block, [8] x 1),
-            Strip::SinglePixel => tiles!(lanes, pixels, block, [1] x 2),
+            Strip::SinglePixel => tiles!(lanes, pixels, block, [1] x 4),
             _ => tiles!(lanes, pixels, block, [12, 10, 8, 4] x 2),
         }
     } else if const { matches!(L::REGISTERS, Registers::Aarch64) } {

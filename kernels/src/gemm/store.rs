@@ -4,10 +4,11 @@ use super::{Pixel, Product};
 use crate::Element;
 use crate::lanes::{Body, Lanes};
 
-/// Stores a whole strip, from output channel `column`.
+/// Stores `count` channels of a strip from output channel `column`, the first `added` with a residual.
+/// Unless both are constants, or the instruction set has masks, that is a branch for each vector.
 ///
 /// # Safety
-/// Each pixel must have those channels, and so must its residual unless that ends before them.
+/// Each pixel must have those channels, and so must its residual unless that ends before them all.
 #[inline(always)]
 pub unsafe fn store<T: Element, L: Lanes<T>, const R: usize, const V: usize>(
     lanes: L,
@@ -15,15 +16,17 @@ pub unsafe fn store<T: Element, L: Lanes<T>, const R: usize, const V: usize>(
     pixels: &[Pixel<T>; R],
     product: &Product<T>,
     column: usize,
+    [count, added]: [usize; 2],
 ) {
     let offset = product.output_offset + column;
     if column < product.residual_columns {
         for (row, pixel) in sums.iter_mut().zip(pixels) {
             for (vector, sum) in row.iter_mut().enumerate() {
-                // SAFETY: the caller promises `V` whole vectors from `column`.
-                *sum = lanes.add(*sum, unsafe {
-                    lanes.read(pixel.residual.add(offset + vector * L::LANES))
-                });
+                let done = vector * L::LANES;
+                let source = pixel.residual.wrapping_add(offset + done);
+                // SAFETY: the caller's promise.
+                *sum =
+                    lanes.add(*sum, unsafe { lanes.read_some(source, added.saturating_sub(done)) });
             }
         }
     }
@@ -32,10 +35,11 @@ pub unsafe fn store<T: Element, L: Lanes<T>, const R: usize, const V: usize>(
         *target = pixel.output.wrapping_add(offset);
     }
     // SAFETY: as above.
-    unsafe { product.finish.store(lanes, sums, targets, L::LANES) };
+    unsafe { product.finish.store(lanes, sums, targets, count) };
 }
 
-/// [`store`] for a strip within which the channels or the residual end. One copy serves every tile.
+/// [`store`] without masks, for a strip within which the channels or the residual end. One copy
+/// serves every tile.
 pub struct StoreRagged<'a, T> {
     /// `vectors` vectors for each pixel.
     pub sums: *const (),

@@ -8,7 +8,7 @@ use core::ops::Range;
 use super::store::{StoreRagged, store};
 use super::{Pixel, Product};
 use crate::Element;
-use crate::lanes::{Body, Lanes, PANEL, Panels, Registers, prefetch};
+use crate::lanes::{Body, Lanes, PANEL, Panels, Registers, opaque, prefetch};
 use crate::sweep::Walk;
 
 const CACHE_LINE: usize = 64;
@@ -117,8 +117,11 @@ impl<T: Element, const R: usize, const V: usize> Body<T> for Tiles<'_, '_, T, R,
                 unsafe {
                     let sums =
                         sum_taps::<T, L, R, V>(lanes, pixels, offset, &panels, block, &mut ahead);
-                    if count == V * L::LANES && !splits_residual {
-                        store(lanes, sums, pixels, product, column);
+                    if const { matches!(L::REGISTERS, Registers::Avx512) } {
+                        let added = count.min(product.residual_columns.wrapping_sub(column));
+                        store(lanes, sums, pixels, product, column, [count, added]);
+                    } else if count == V * L::LANES && !splits_residual {
+                        store(lanes, sums, pixels, product, column, [V * L::LANES; 2]);
                     } else {
                         // A copy, so that only this branch keeps the sums in memory.
                         let mut spilled = [[lanes.splat(0.0); V]; R];
@@ -173,7 +176,7 @@ impl<T: Element, const R: usize, const V: usize> Body<T> for PlainTiles<'_, '_, 
                         &mut ahead,
                         step,
                     );
-                    store(lanes, tile.sums, pixels, &product, column);
+                    store(lanes, tile.sums, pixels, &product, column, [V * L::LANES; 2]);
                 }
                 (column, first) = (
                     column + V * L::LANES,
@@ -210,6 +213,7 @@ unsafe fn sum_taps<T: Element, L: Lanes<T>, const R: usize, const V: usize>(
         let mut weights = usize::from(product.biased) * PANEL
             + (walk.first_tap + row * walk.rows.taps) * tap_size;
         for _ in 0..walk.columns.count {
+            (input, weights) = (opaque(input as usize) as isize, opaque(weights));
             // SAFETY: the caller's promise covers each tap of the walk.
             unsafe { tile.add_run(input, weights, block.depth, ahead, block.ahead_step) };
             input = input.wrapping_add(walk.columns.input);
@@ -258,6 +262,9 @@ impl<T: Element, L: Lanes<T>, const R: usize, const V: usize> Tile<'_, T, L, R, 
         // SAFETY: the two loops take `depth` steps in all, which the caller promises are readable.
         unsafe {
             for _ in 0..depth / unrolled {
+                if const { !L::BY_LANE } {
+                    (input, weights) = (opaque(input as usize) as isize, opaque(weights));
+                }
                 prefetch(*ahead);
                 *ahead = ahead.wrapping_add(step);
                 let mut loaded = self.load(input);
@@ -276,8 +283,12 @@ impl<T: Element, L: Lanes<T>, const R: usize, const V: usize> Tile<'_, T, L, R, 
                 self.add_four(Some(&self.load(input)), 0, input, weights);
                 (input, weights, depth) = (input + 4, weights + 4 * PANEL, depth - 4);
             }
-            for step in 0..depth % unrolled {
-                self.add_one(None, step, input, weights);
+            for _ in 0..depth % unrolled {
+                if const { !L::BY_LANE } {
+                    (input, weights) = (opaque(input as usize) as isize, opaque(weights));
+                }
+                self.add_one(None, 0, input, weights);
+                (input, weights) = (input + 1, weights + PANEL);
             }
         }
     }

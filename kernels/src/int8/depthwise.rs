@@ -106,9 +106,10 @@ impl Body for &Line {
     const HAS_TILES: bool = false;
     #[inline(always)]
     fn run<I: Integers>(self, integers: I) {
-        // A 3x3 window gets a copy whose taps are unrolled, with their addresses in registers.
+        // A 3x3 window gets a copy whose taps are unrolled, with their addresses in registers. The
+        // fall-back, whose tiles are of one row, stays small instead.
         match (self.channels >= CHANNELS, self.tap_count) {
-            (true, 9) => self.whole_vectors::<I, 9>(integers, 9),
+            (true, 9) if const { I::ROWS > 1 } => self.whole_vectors::<I, 9>(integers, 9),
             (true, count) => self.whole_vectors::<I, MAX_TAPS>(integers, count),
             (false, _) => self.few_channels(integers),
         }

@@ -2,7 +2,7 @@
 
 use super::Limits;
 use crate::math::for_vectors;
-use crate::{Isa, Matrix, MatrixMut, Simd, Vectorized};
+use crate::{Family, Isa, Matrix, MatrixMut, Simd, Vectorized};
 
 /// Elements in one pass of a loop: a whole vector of bytes on NEON.
 const RUN: usize = 16;
@@ -79,6 +79,12 @@ impl Vectorized for Mixing<'_> {
             let (a, b) = (self.a.row(row), self.b.row(row));
             let pairs = output.iter_mut().zip(a);
             match (b, mix.multiplies) {
+                // One loop for every case keeps the fall-back small.
+                (_, multiplies) if const { matches!(S::FAMILY, Family::Portable) } => {
+                    for ((output, &a), &b) in pairs.zip(b.iter().cycle()) {
+                        *output = mix.apply(multiplies, a, b)
+                    }
+                }
                 (&[b], multiplies) => {
                     // With one operand fixed, both are a line in the other.
                     let (y, [first, second]) = (mix.distance(1, b), mix.factors.map(i32::from));
@@ -121,7 +127,7 @@ pub fn lookup(isa: Isa, table: &[u8; 256], mut values: MatrixMut<u8>) {
 #[inline(always)]
 fn lookup_vector(_isa: Isa, table: &[u8; 256], values: [u8; RUN]) -> [u8; RUN] {
     #[cfg(all(target_arch = "aarch64", neon))]
-    if _isa.family() == crate::Family::Neon {
+    if _isa.family() == Family::Neon {
         use core::arch::aarch64::*;
         // SAFETY: the family proves NEON, and each load stays inside its array.
         unsafe {

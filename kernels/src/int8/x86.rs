@@ -77,7 +77,6 @@ impl<const KIND: u8> X86<KIND> {
         // SAFETY: `self` proves the features.
         unsafe {
             match KIND {
-                AVX_VNNI => _mm256_dpbusd_avx_epi32(sum, unsigned, signed),
                 IMITATED_VNNI => {
                     let even = _mm256_madd_epi16(
                         _mm256_and_si256(unsigned, _mm256_set1_epi16(0xff)),
@@ -89,7 +88,7 @@ impl<const KIND: u8> X86<KIND> {
                     );
                     _mm256_add_epi32(sum, _mm256_add_epi32(even, odd))
                 }
-                _ => _mm256_dpbusd_epi32(sum, unsigned, signed),
+                _ => _mm256_dpbusd_avx_epi32(sum, unsigned, signed),
             }
         }
     }
@@ -103,12 +102,7 @@ impl<const KIND: u8> X86<KIND> {
     ) -> [Sums; MAX_ROWS] {
         // SAFETY: the conditions of `tile`, and `self` proves AVX2.
         unsafe {
-            let mut start = [_mm256_setzero_si256(); 2];
-            for (start, panel) in start.iter_mut().zip(panels) {
-                let [bias, weight_sum] = self.load([&(*panel).bias, &(*panel).weight_sum]);
-                *start = _mm256_sub_epi32(bias, _mm256_slli_epi32::<7>(weight_sum));
-            }
-            let mut sums = [start; MAX_ROWS];
+            let mut sums = [self.unsigned_bias(panels); MAX_ROWS];
             for quad in 0..steps * STEP / 4 {
                 let (low, high) =
                     (panels[0].add(1).cast::<__m256i>(), panels[1].add(1).cast::<__m256i>());
@@ -123,6 +117,61 @@ impl<const KIND: u8> X86<KIND> {
                 }
             }
             sums
+        }
+    }
+
+    /// [`dot_tile`](Self::dot_tile) a whole step at a time. Each vector of sums holds two partial
+    /// sums for each output of one panel.
+    #[inline(always)]
+    unsafe fn wide_dot_tile(
+        self,
+        pixels: &[*const i8; MAX_ROWS],
+        panels: [*const Header; 2],
+        steps: usize,
+    ) -> [Sums; MAX_ROWS] {
+        // SAFETY: the conditions of `tile`, and `self` proves AVX-512 and its VNNI.
+        unsafe {
+            let pairs = _mm512_setr_epi32(0, 8, 1, 9, 2, 10, 3, 11, 4, 12, 5, 13, 6, 14, 7, 15);
+            let mut sums = [[_mm512_setzero_si512(); 2]; MAX_ROWS];
+            for step in 0..steps {
+                let mut weights = [pairs; 2];
+                for (weights, panel) in weights.iter_mut().zip(panels) {
+                    let quads = _mm512_loadu_si512(panel.add(1).cast::<__m512i>().add(step));
+                    *weights = _mm512_permutexvar_epi32(pairs, quads);
+                }
+                for (sums, pixel) in sums.iter_mut().zip(pixels) {
+                    let inputs = _mm512_set1_epi64(pixel.cast::<i64>().add(step).read_unaligned());
+                    for (sum, &weights) in sums.iter_mut().zip(&weights) {
+                        *sum = _mm512_dpbusd_epi32(*sum, inputs, weights);
+                    }
+                }
+            }
+            let even = _mm512_setr_epi32(0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30);
+            let odd = _mm512_add_epi32(even, _mm512_set1_epi32(1));
+            let start = transmute::<Sums, __m512i>(self.unsigned_bias(panels));
+            let mut results = [start; MAX_ROWS];
+            for (result, &[low, high]) in results.iter_mut().zip(&sums) {
+                let whole = _mm512_add_epi32(
+                    _mm512_permutex2var_epi32(low, even, high),
+                    _mm512_permutex2var_epi32(low, odd, high),
+                );
+                *result = _mm512_add_epi32(*result, whole);
+            }
+            transmute::<[__m512i; MAX_ROWS], [Sums; MAX_ROWS]>(results)
+        }
+    }
+
+    /// The biases for inputs that have 128 added.
+    #[inline(always)]
+    unsafe fn unsigned_bias(self, panels: [*const Header; 2]) -> Sums {
+        // SAFETY: the conditions of `tile`, and `self` proves AVX2.
+        unsafe {
+            let mut biases = [_mm256_setzero_si256(); 2];
+            for (start, panel) in biases.iter_mut().zip(panels) {
+                let [bias, weight_sum] = self.load([&(*panel).bias, &(*panel).weight_sum]);
+                *start = _mm256_sub_epi32(bias, _mm256_slli_epi32::<7>(weight_sum));
+            }
+            biases
         }
     }
 
@@ -190,7 +239,9 @@ impl<const KIND: u8> Integers for X86<KIND> {
     ) -> [Sums; MAX_ROWS] {
         // SAFETY: the caller's promise.
         unsafe {
-            if const { KIND != WIDENING } {
+            if const { KIND == AVX512_VNNI } {
+                return self.wide_dot_tile(pixels, panels, steps);
+            } else if const { KIND != WIDENING } {
                 return self.dot_tile(pixels, panels, steps);
             }
             let mut results = [[_mm256_setzero_si256(); 2]; MAX_ROWS];

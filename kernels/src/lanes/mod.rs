@@ -95,6 +95,12 @@ pub trait Lanes<T>: Copy {
         a
     }
 
+    /// See [`Simd::spread`](crate::Simd::spread). Only called with more lanes than a panel has.
+    #[inline(always)]
+    fn spread(self, _: Self::Vector, _index: usize) -> Self::Vector {
+        unreachable!("it has at most eight lanes")
+    }
+
     /// Reads a vector.
     ///
     /// # Safety
@@ -238,4 +244,15 @@ pub fn prefetch(address: *const u8) {
             }
         }
     }
+}
+
+/// `offset`, which the compiler cannot see through. Otherwise it adds each offset to each pointer
+/// ahead of a loop, and for a short loop that takes longer than the arithmetic.
+#[inline(always)]
+pub fn opaque(mut offset: usize) -> usize {
+    // SAFETY: it does nothing.
+    unsafe {
+        core::arch::asm!("/* {} */", inout(reg) offset, options(pure, nomem, nostack, preserves_flags));
+    }
+    offset
 }

@@ -83,6 +83,11 @@ impl<S: Simd, T: Element> Lanes<T> for Single<S, T> {
     }
 
     #[inline(always)]
+    fn spread(self, a: S::F32, index: usize) -> S::F32 {
+        self.0.spread(a, index)
+    }
+
+    #[inline(always)]
     unsafe fn read(self, source: *const T) -> S::F32 {
         // SAFETY: the caller's promise.
         unsafe { T::read(self.0, source) }
@@ -123,12 +128,10 @@ impl<S: Simd, T: Element> Lanes<T> for Single<S, T> {
     unsafe fn read_some(self, source: *const T, count: usize) -> S::F32 {
         // SAFETY: the caller's promise.
         unsafe {
-            if const { !Self::NATIVE } {
-                read_buffered(self, source, count)
-            } else if count < S::LANES {
-                self.0.read_partial(source.cast(), count)
+            if const { Self::NATIVE } {
+                self.0.read_some(source.cast(), count)
             } else {
-                self.read(source)
+                read_buffered(self, source, count)
             }
         }
     }
@@ -137,12 +140,10 @@ impl<S: Simd, T: Element> Lanes<T> for Single<S, T> {
     unsafe fn write_some(self, target: *mut T, count: usize, a: S::F32) {
         // SAFETY: the caller's promise.
         unsafe {
-            if const { !Self::NATIVE } {
-                write_buffered(self, target, count, a);
-            } else if count < S::LANES {
-                self.0.write_partial(target.cast(), count, a);
+            if const { Self::NATIVE } {
+                self.0.write_some(target.cast(), count, a);
             } else {
-                self.write(target, a);
+                write_buffered(self, target, count, a);
             }
         }
     }

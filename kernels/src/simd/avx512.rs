@@ -17,6 +17,12 @@ impl Avx512 {
     }
 }
 
+/// A mask of the first `count` lanes, or of all sixteen.
+#[inline(always)]
+fn first_lanes(count: usize) -> __mmask16 {
+    ((1u32 << count.min(16)) - 1) as __mmask16
+}
+
 impl Simd for Avx512 {
     const LANES: usize = 16;
     const FAMILY: Family = Family::Avx512;
@@ -69,6 +75,10 @@ impl Simd for Avx512 {
             let odd = _mm512_add_epi32(even, _mm512_set1_epi32(1));
             [_mm512_permutex2var_ps(a, even, b), _mm512_permutex2var_ps(a, odd, b)]
         };
+        spread(a: __m512, index: usize) -> __m512 = {
+            let starts = _mm512_setr_epi32(0, 0, 0, 0, 0, 0, 0, 0, 8, 8, 8, 8, 8, 8, 8, 8);
+            _mm512_permutexvar_ps(_mm512_add_epi32(starts, _mm512_set1_epi32(index as i32)), a)
+        };
         transpose_4x4(rows: [[f32; 4]; 4]) -> [[f32; 4]; 4] = Avx2::new().transpose_4x4(rows);
     }
 
@@ -84,14 +94,14 @@ impl Simd for Avx512 {
     }
 
     #[inline(always)]
-    unsafe fn read_partial(self, source: *const f32, count: usize) -> __m512 {
+    unsafe fn read_some(self, source: *const f32, count: usize) -> __m512 {
         // SAFETY: lanes from `count` up are masked off, and those are not read.
-        unsafe { _mm512_maskz_loadu_ps((1 << count) - 1, source) }
+        unsafe { _mm512_maskz_loadu_ps(first_lanes(count), source) }
     }
 
     #[inline(always)]
-    unsafe fn write_partial(self, target: *mut f32, count: usize, a: __m512) {
+    unsafe fn write_some(self, target: *mut f32, count: usize, a: __m512) {
         // SAFETY: lanes from `count` up are masked off, and those are not written.
-        unsafe { _mm512_mask_storeu_ps(target, (1 << count) - 1, a) }
+        unsafe { _mm512_mask_storeu_ps(target, first_lanes(count), a) }
     }
 }

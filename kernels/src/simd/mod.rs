@@ -160,6 +160,13 @@ pub trait Simd: Copy {
         core::array::from_fn(|column| rows.map(|row| row[column]))
     }
 
+    /// Fills each run of eight lanes with its own lane `index`, which is below 8.
+    #[inline(always)]
+    fn spread(self, a: Self::F32, index: usize) -> Self::F32 {
+        let lanes = self.to_array(a);
+        self.load([[lanes[index]; 8], [lanes[8 + index]; 8]].as_flattened())
+    }
+
     /// `a`, which must be computed before anything that follows is loaded. Left alone, the compiler
     /// mixes the steps of an unrolled loop until its sums no longer fit in the registers.
     #[inline(always)]
@@ -264,21 +271,15 @@ pub trait Simd: Copy {
     /// Up to `LANES` values, followed by zeros.
     #[inline(always)]
     fn load_partial(self, source: &[f32]) -> Self::F32 {
-        if source.len() >= Self::LANES {
-            return self.load(source);
-        }
-        // SAFETY: the count is the slice's length, and below `LANES`.
-        unsafe { self.read_partial(source.as_ptr(), source.len()) }
+        // SAFETY: the count is the slice's length.
+        unsafe { self.read_some(source.as_ptr(), source.len()) }
     }
 
     /// Stores as many lanes as fit.
     #[inline(always)]
     fn store_partial(self, target: &mut [f32], a: Self::F32) {
-        if target.len() >= Self::LANES {
-            return self.store(target, a);
-        }
-        // SAFETY: the count is the slice's length, and below `LANES`.
-        unsafe { self.write_partial(target.as_mut_ptr(), target.len(), a) }
+        // SAFETY: the count is the slice's length.
+        unsafe { self.write_some(target.as_mut_ptr(), target.len(), a) }
     }
 
     /// Reads a vector.
@@ -319,6 +320,34 @@ pub trait Simd: Copy {
                 return self.read(first);
             }
             self.load([*first.cast::<[f32; 8]>(), *second.cast::<[f32; 8]>()].as_flattened())
+        }
+    }
+
+    /// Reads `count` values, or a whole vector if that is fewer. Other lanes are zero.
+    ///
+    /// # Safety
+    /// That many values must be readable.
+    #[inline(always)]
+    unsafe fn read_some(self, source: *const f32, count: usize) -> Self::F32 {
+        // SAFETY: the caller's promise.
+        unsafe {
+            if count < Self::LANES { self.read_partial(source, count) } else { self.read(source) }
+        }
+    }
+
+    /// Writes `count` values, or a whole vector if that is fewer.
+    ///
+    /// # Safety
+    /// That many values must be writable.
+    #[inline(always)]
+    unsafe fn write_some(self, target: *mut f32, count: usize, a: Self::F32) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            if count < Self::LANES {
+                self.write_partial(target, count, a)
+            } else {
+                self.write(target, a)
+            }
         }
     }
 

@@ -65,6 +65,12 @@ impl Vectorized for Movement {
             core::array::from_fn(|column| block.map(|row| row[column]))
         );
 
+        for index in 0..S::LANES.min(8) {
+            let expected = [[A[index]; 8], [A[8 + index]; 8]];
+            let spread = s.to_array(s.spread(s.load(&A), index));
+            assert_eq!(spread[..S::LANES], expected.as_flattened()[..S::LANES]);
+        }
+
         for count in 0..=S::LANES {
             let vector = s.load_partial(&Guarded::new(&A[..count]));
             assert!(s.to_array(vector)[count..].iter().all(|&lane| lane == 0.0));
