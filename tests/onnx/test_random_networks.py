@@ -16,6 +16,7 @@ class RandomNetwork:
         self.channels = self.input_channels = self.pick(CHANNELS[:6])
         self.x = self.net.input(["batch", self.channels, "height", "width"])
         blocks = [self.dense, self.dense, self.grouped, self.depthwise, self.inverted_residual]
+        blocks += [self.narrow_groups]
         blocks += [self.pool, self.batch_norm, self.activation, self.squeeze_and_excite]
         blocks += [self.branches, self.shuffle, self.upsample, self.pad, self.channel_softmax]
         taps = []
@@ -52,6 +53,11 @@ class RandomNetwork:
 
     def dense(self):
         self.any_conv(self.pick(CHANNELS), group=1)
+
+    def narrow_groups(self):
+        self.conv(self.pick([16, 24, 40]))
+        group = self.channels // self.pick([4, 8])
+        self.conv(self.channels, (3, 3), group, self.pick([1, 2]))
 
     def grouped(self):
         group = self.pick([2, 3, 4])
