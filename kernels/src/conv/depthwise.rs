@@ -1,7 +1,8 @@
 //! Depthwise convolution. Weights are `[panel][1 + taps][8]`, the first row being the bias.
 //!
-//! Windows 3 or 5 wide with a stride of 1 or 2 run in [row tiles](super::row_tiles). Anything else is
-//! folded one pixel at a time, in the same order and so to the same bits.
+//! Windows 3 or 5 wide with a stride of 1 or 2, and 7 wide with a stride of 1, run in
+//! [row tiles](super::row_tiles). Anything else is folded one pixel at a time, in the same order and
+//! so to the same bits.
 
 use super::row_tiles::{self, Filters, tiled_window};
 use super::{Convolution, Task};
@@ -14,6 +15,7 @@ pub fn kernel_name(layer: &Convolution) -> &'static str {
     match tiled_window(layer) {
         Some((3, 1)) => "depthwise_3s1",
         Some((3, _)) => "depthwise_3s2",
+        Some((7, _)) => "depthwise_7s1",
         Some((_, 1)) => "depthwise_5s1",
         Some(_) => "depthwise_5s2",
         None => "depthwise",
@@ -31,6 +33,7 @@ impl<T: Element> Body<T> for Task<'_, T> {
             match row_tiles::fitting_window(&self) {
                 Some((3, 1)) => return row_tiles::run::<T, L, 3, 1, 1>(lanes, &mut self),
                 Some((3, _)) => return row_tiles::run::<T, L, 3, 2, 1>(lanes, &mut self),
+                Some((7, _)) => return row_tiles::run::<T, L, 7, 1, 1>(lanes, &mut self),
                 Some((_, 1)) => return row_tiles::run::<T, L, 5, 1, 1>(lanes, &mut self),
                 Some(_) => return row_tiles::run::<T, L, 5, 2, 1>(lanes, &mut self),
                 None => {}

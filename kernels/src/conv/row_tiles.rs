@@ -10,7 +10,7 @@ use core::ops::Range;
 use super::{Convolution, Task};
 use crate::Element;
 use crate::epilogue::Finish;
-use crate::lanes::{Body, Lanes, PANEL, Panels, Registers, ZEROS};
+use crate::lanes::{Body, Lanes, PANEL, Panels, Registers, ZEROS, opaque};
 
 /// Outputs in the usual tile, and in the one for what is left of a row.
 const LONG: usize = 7;
@@ -36,7 +36,7 @@ pub fn tiled_window(layer: &Convolution) -> Option<(usize, usize)> {
     let plain = !layer.transposed
         && layer.window.dilation[1] == 1
         && layer.window.pad[1] as usize <= width / 2;
-    (plain && height <= MAX_HEIGHT && matches!((width, stride), (3 | 5, 1 | 2)))
+    (plain && height <= MAX_HEIGHT && matches!((width, stride), (3 | 5, 1 | 2) | (7, 1)))
         .then_some((width, stride))
 }
 
@@ -235,7 +235,8 @@ impl<
         // SAFETY: the channel is in the patch, and each panel starts with the bias.
         let mut sums = [unsafe { panels.read(lanes, 0) }; X];
         for tap_row in row.taps.clone() {
-            for input in 0..D {
+            // Unrolled, this would be more code and no faster.
+            for input in 0..if D > 1 { opaque(D) } else { 1 } {
                 let mut weights = [sums[0]; K];
                 for (tap, weights) in weights.iter_mut().enumerate() {
                     // SAFETY: each panel has `D` rows for each tap.
@@ -296,7 +297,7 @@ impl<
                 if column >= tap && (column - tap).is_multiple_of(S) && (column - tap) / S < X {
                     let sum = &mut sums[(column - tap) / S][vector];
                     *sum = lanes.mul_add(weights[vector], value, *sum);
-                    if const { K == 5 || D > 1 } {
+                    if const { K > 3 || D > 1 } {
                         *sum = lanes.settle(*sum);
                     }
                 }

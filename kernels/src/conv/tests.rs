@@ -290,13 +290,13 @@ fn transposed_windows() {
 
 #[test]
 fn depthwise_tiles() {
-    check_layers(6, 80, |rng, index| {
-        let (kernel, stride) = (3 + 2 * (index as u32 % 2), 1 + index as u32 / 2 % 2);
+    check_layers(6, 100, |rng, index| {
+        let (kernel, stride) = [(3, 1), (5, 1), (3, 2), (5, 2), (7, 1)][index % 5];
         let window =
             Window::square(kernel, stride, if rng.bool() { kernel / 2 } else { rng.u32(..kernel) });
         (
             grouped(window, rng.usize(2..40), 1, 1),
-            [rng.usize(1..6), (1 + index / 4) * stride as usize],
+            [rng.usize(1..6), (1 + index / 5) * stride as usize],
         )
     });
 }

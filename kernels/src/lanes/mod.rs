@@ -246,13 +246,13 @@ pub fn prefetch(address: *const u8) {
     }
 }
 
-/// `offset`, which the compiler cannot see through. Otherwise it adds each offset to each pointer
-/// ahead of a loop, and for a short loop that takes longer than the arithmetic.
+/// `value`, which the compiler cannot see through. Given an offset, that stops it from adding the
+/// offset to every pointer ahead of a loop, which can take longer than a short loop does.
 #[inline(always)]
-pub fn opaque(mut offset: usize) -> usize {
+pub fn opaque(mut value: usize) -> usize {
     // SAFETY: it does nothing.
     unsafe {
-        core::arch::asm!("/* {} */", inout(reg) offset, options(pure, nomem, nostack, preserves_flags));
+        core::arch::asm!("/* {} */", inout(reg) value, options(pure, nomem, nostack, preserves_flags));
     }
-    offset
+    value
 }
