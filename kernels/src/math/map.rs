@@ -10,6 +10,10 @@ pub enum Function {
     Affine(f32, f32),
     /// `|x|`.
     Abs,
+    /// The largest integer not above `x`.
+    Floor,
+    /// The nearest integer, ties to even.
+    Round,
     /// `x * x`.
     Square,
     /// The square root.
@@ -32,6 +36,8 @@ impl Function {
         match self {
             Self::Affine(scale, shift) => simd.mul_add(x, simd.splat(scale), simd.splat(shift)),
             Self::Abs => simd.abs(x),
+            Self::Floor => simd.floor(x),
+            Self::Round => simd.round(x),
             Self::Square => simd.mul(x, x),
             Self::Sqrt => simd.sqrt(x),
             Self::Reciprocal => simd.div(simd.splat(1.0), x),

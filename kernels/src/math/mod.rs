@@ -9,7 +9,7 @@ mod tests;
 
 pub use combine::{Arithmetic, combine, scale_shift};
 pub use map::{Function, map};
-pub use rows::{add_scaled, blend, column_variance, largest, normalize, softmax, sum};
+pub use rows::{add_scaled, blend, column_variance, largest, normalize, smallest, softmax, sum};
 pub use shuffle::{interleave, planes_to_pixels, transpose};
 
 pub(crate) use combine::combine_rows;

@@ -1,7 +1,7 @@
 //! Sums, extremes and normalisations of runs of `f32`.
 
 use super::for_vectors;
-use crate::{Isa, Matrix, Simd, Vectorized, elementary};
+use crate::{Isa, Matrix, MatrixMut, Simd, Vectorized, elementary};
 
 /// Declares a public function whose body runs on every instruction set.
 macro_rules! vectorized {
@@ -21,7 +21,7 @@ macro_rules! vectorized {
                     $body
                 }
             }
-            isa.run(Arguments($($argument),*))
+            isa.run_narrow(Arguments($($argument),*))
         }
     )*};
 }
@@ -54,12 +54,14 @@ fn load_padded<S: Simd>(simd: S, values: &[f32], padding: f32) -> S::F32 {
     simd.select(is_value, simd.load_partial(values), simd.splat(padding))
 }
 
+/// The largest of `values * sign`.
 #[inline(always)]
-fn maximum<S: Simd>(simd: S, values: &[f32]) -> f32 {
+fn maximum<S: Simd>(simd: S, values: &[f32], sign: f32) -> f32 {
     let vectors = values.chunks_exact(S::LANES);
-    let mut largest = load_padded(simd, vectors.remainder(), f32::NEG_INFINITY);
+    let rest = load_padded(simd, vectors.remainder(), f32::NEG_INFINITY * sign);
+    let mut largest = simd.mul(rest, simd.splat(sign));
     for vector in vectors {
-        largest = simd.max(largest, simd.load(vector));
+        largest = simd.max(largest, simd.mul(simd.load(vector), simd.splat(sign)));
     }
     simd.max_lanes(largest)
 }
@@ -72,12 +74,17 @@ vectorized! {
 
     /// The largest of `values`.
     fn largest<'a>(simd, values: &'a [f32]) -> f32 {
-        maximum(simd, values)
+        maximum(simd, values, 1.0)
+    }
+
+    /// The smallest of `values`.
+    fn smallest<'a>(simd, values: &'a [f32]) -> f32 {
+        -maximum(simd, values, -1.0)
     }
 
     /// Replaces `values` by their softmax, or its logarithm.
     fn softmax<'a>(simd, values: &'a mut [f32], log: bool) {
-        let peak = simd.splat(maximum(simd, values));
+        let peak = simd.splat(maximum(simd, values, 1.0));
         let mut sums = simd.zero();
         for_vectors!(part in values.len(), S::LANES => {
             let part = &mut values[part];
@@ -94,19 +101,32 @@ vectorized! {
         });
     }
 
-    /// Gives `values` a variance of one and, unless `rms`, a mean of zero.
-    fn normalize<'a>(simd, values: &'a mut [f32], epsilon: f32, rms: bool) {
-        let count = values.len() as f32;
-        let mean = if rms { 0.0 } else { total!(simd, values, 0.0, |value| value) / count };
-        let squares = total!(simd, values, mean, |value| {
-            let deviation = simd.sub(value, simd.splat(mean));
-            simd.mul(deviation, deviation)
-        });
-        let scale = simd.splat(1.0 / libm::sqrtf(squares / count + epsilon));
-        for_vectors!(part in values.len(), S::LANES => {
-            let part = &mut values[part];
-            simd.store_partial(part, simd.mul(simd.sub(simd.load_partial(part), simd.splat(mean)), scale));
-        });
+    /// Gives each of `rows` a variance of one and, unless `rms`, a mean of zero.
+    fn normalize<'a>(simd, rows: MatrixMut<'a, f32>, epsilon: f32, rms: bool) {
+        // A row's statistics are one long chain, so take several rows' before using any.
+        const TOGETHER: usize = 16;
+        let (mut rest, mut statistics) = (rows, [(0.0, 0.0); TOGETHER]);
+        let count = rest.columns() as f32;
+        while rest.rows() > 0 {
+            let taken = rest.rows().min(TOGETHER);
+            let (block, later) = rest.split_rows(taken);
+            rest = later;
+            for (row, (mean, scale)) in block.as_matrix().iter_rows().zip(&mut statistics) {
+                *mean = if rms { 0.0 } else { total!(simd, row, 0.0, |value| value) / count };
+                let squares = total!(simd, row, *mean, |value| {
+                    let deviation = simd.sub(value, simd.splat(*mean));
+                    simd.mul(deviation, deviation)
+                });
+                *scale = 1.0 / libm::sqrtf(squares / count + epsilon);
+            }
+            for (row, &(mean, scale)) in block.into_rows().zip(&statistics) {
+                for_vectors!(part in row.len(), S::LANES => {
+                    let part = &mut row[part];
+                    let deviation = simd.sub(simd.load_partial(part), simd.splat(mean));
+                    simd.store_partial(part, simd.mul(deviation, simd.splat(scale)));
+                });
+            }
+        }
     }
 
     /// Writes each column's mean squared distance from its entry of `centres`.
@@ -134,7 +154,7 @@ vectorized! {
 
     /// For each `(first, second, share)` of `taps`, writes a row of `output` that lies that share
     /// of the way from one row of `input` to the other.
-    fn blend<'a>(simd, input: Matrix<'a, f32>, taps: &'a [[u32; 3]], output: crate::MatrixMut<'a, f32>) {
+    fn blend<'a>(simd, input: Matrix<'a, f32>, taps: &'a [[u32; 3]], output: MatrixMut<'a, f32>) {
         for (&[first, second, share], row) in taps.iter().zip(output.into_rows()) {
             let (first, second) = (input.row(first as usize), input.row(second as usize));
             let share = f32::from_bits(share);

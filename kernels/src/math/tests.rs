@@ -27,6 +27,8 @@ fn functions_match_their_formulas() {
     let formulas: [(Function, Formula); _] = [
         (Function::Affine(2.0, -1.0), |x| 2.0 * x - 1.0),
         (Function::Abs, f32::abs),
+        (Function::Floor, f32::floor),
+        (Function::Round, f32::round_ties_even),
         (Function::Square, |x| x * x),
         (Function::Sqrt, f32::sqrt),
         (Function::Reciprocal, f32::recip),
@@ -113,7 +115,7 @@ fn columns_are_scaled_and_shifted() {
 }
 
 #[test]
-fn rows_reduce_and_normalise() {
+fn rows_reduce() {
     for_each_case(|isa, columns, [values, ..]| {
         // Logits over 90 would overflow an unshifted exponential.
         let row: Vec<f32> = values[..columns].iter().map(|value| 95.0 + 4.0 * value).collect();
@@ -124,6 +126,8 @@ fn rows_reduce_and_normalise() {
             1e-6,
             isa,
         );
+
+        assert_eq!(smallest(isa, &Guarded::new(&row)), row.iter().copied().fold(peak, f32::min));
 
         let check = |kernel: &dyn Fn(&mut [f32]), formula: &dyn Fn(f32) -> f32| {
             let mut actual = Guarded::new(&row);
@@ -138,11 +142,27 @@ fn rows_reduce_and_normalise() {
         let powers: f32 = row.iter().map(|x| (x - peak).exp()).sum();
         check(&|row| softmax(isa, row, false), &|x| (x - peak).exp() / powers);
         check(&|row| softmax(isa, row, true), &|x| x - peak - powers.ln());
-        for (rms, mean) in [(false, total / columns as f32), (true, 0.0)] {
-            let variance = row.iter().map(|x| (x - mean).powi(2)).sum::<f32>() / columns as f32;
-            check(&|row| normalize(isa, row, 0.1, rms), &|x| (x - mean) / (variance + 0.1).sqrt());
-        }
         check(&|sums| add_scaled(isa, &Guarded::new(&row), 0.5, sums), &|x| 1.5 * x);
+    });
+}
+
+#[test]
+fn rows_are_normalised_each_by_itself() {
+    for_each_case(|isa, columns, values| {
+        // More rows than are taken together, and a mean far from zero.
+        let values: Vec<f32> = values.concat().repeat(2).iter().map(|x| 95.0 + 4.0 * x).collect();
+        for rms in [false, true] {
+            let mut actual = Pixels::new(&values, columns, 1);
+            normalize(isa, actual.view_mut(), 0.1, rms);
+            let expected = values.chunks(columns).flat_map(|row| {
+                let row = row.iter().map(|&x| f64::from(x));
+                let mean = if rms { 0.0 } else { row.clone().sum::<f64>() / columns as f64 };
+                let variance =
+                    row.clone().map(|x| (x - mean).powi(2)).sum::<f64>() / columns as f64;
+                row.map(move |x| ((x - mean) / (variance + 0.1).sqrt()) as f32)
+            });
+            assert_close(&actual.values(), &expected.collect::<Vec<_>>(), 2e-5, (isa, columns));
+        }
     });
 }
 

@@ -1,6 +1,7 @@
 //! Conversion between element types.
 
 use super::prelude::*;
+use bytemuck::Pod;
 use dunnock_kernels::{convert, f16};
 
 record! {
@@ -62,11 +63,10 @@ fn cast(isa: Isa, from: DataType, source: Matrix<u8>, to: DataType, target: Matr
     match (from, to) {
         (DataType::F32, DataType::F16) => convert::<f32, f16>(isa, source.cast(), target.cast()),
         (DataType::F16, DataType::F32) => convert::<f16, f32>(isa, source.cast(), target.cast()),
-        (DataType::U8, DataType::F32) => {
-            for (source, target) in source.iter_rows().zip(target.cast::<f32>().into_rows()) {
-                source.iter().zip(target).for_each(|(&from, to)| *to = from.into());
-            }
-        }
+        (DataType::U8, DataType::F32) => each(source, target, |x: u8| f32::from(x)),
+        // Dynamically quantised models do these around every product.
+        (DataType::I32, DataType::F32) => each(source, target, |x: i32| x as f32),
+        (DataType::F32, DataType::I32) => each(source, target, |x: f32| x as i64 as i32),
         _ => {
             for (source, target) in source.iter_rows().zip(target.into_rows()) {
                 for (source, target) in source.chunks(from.size()).zip(target.chunks_mut(to.size()))
@@ -75,5 +75,11 @@ fn cast(isa: Isa, from: DataType, source: Matrix<u8>, to: DataType, target: Matr
                 }
             }
         }
+    }
+}
+
+fn each<A: Pod, B: Pod>(source: Matrix<u8>, target: MatrixMut<u8>, function: impl Fn(A) -> B) {
+    for (source, target) in source.cast().iter_rows().zip(target.cast().into_rows()) {
+        source.iter().zip(target).for_each(|(&from, to)| *to = function(from));
     }
 }

@@ -23,6 +23,9 @@ record! {
     }
 }
 
+/// Rows are normalised this many values at a time, which stay in cache for the scale and the bias.
+const BLOCK_VALUES: usize = 2048;
+
 /// The input as `[.., pixels, groups, members]`, with statistics over pixels and members.
 struct Grouping {
     pixels: usize,
@@ -48,6 +51,16 @@ impl Normalize {
         (0..x.rank())
             .skip_while(|axis| self.axes >> axis & 1 == 0)
             .all(|axis| self.axes >> axis & 1 == 1)
+    }
+
+    /// Normalises each row by itself.
+    fn run_rows(&self, isa: Isa, mut rows: MatrixMut<f32>, affine: [Option<&[f32]>; 2]) {
+        math::normalize(isa, rows.reborrow(), self.epsilon, self.rms);
+        for (operand, arithmetic) in affine.into_iter().zip([Arithmetic::Mul, Arithmetic::Add]) {
+            let Some(operand) = operand else { continue };
+            let repeated = Matrix::new(operand, rows.rows(), rows.columns(), 0);
+            math::combine(isa, arithmetic, None, repeated, Activation::None, rows.reborrow());
+        }
     }
 
     /// Normalises one image of `groups * members` channels.
@@ -122,25 +135,10 @@ impl Operator for Normalize {
             MatrixMut::dense(values, groups, members).cast(),
             1,
             &|_, rows, _| {
-                for row in rows.cast::<f32>().into_rows() {
-                    math::normalize(isa, row, self.epsilon, self.rms);
-                    for (operand, arithmetic) in
-                        affine.into_iter().zip([Arithmetic::Mul, Arithmetic::Add])
-                    {
-                        let Some(operand) =
-                            operand.map(|operand| Matrix::dense(operand, 1, members))
-                        else {
-                            continue;
-                        };
-                        math::combine(
-                            isa,
-                            arithmetic,
-                            None,
-                            operand,
-                            Activation::None,
-                            MatrixMut::dense(row, 1, members),
-                        );
-                    }
+                let (mut rows, step) = (rows.cast::<f32>(), BLOCK_VALUES.div_ceil(members));
+                for start in (0..rows.rows()).step_by(step) {
+                    let end = rows.rows().min(start + step);
+                    self.run_rows(isa, rows.reborrow().slice_rows(start..end), affine);
                 }
             },
         );

@@ -127,11 +127,12 @@ impl Operator for Reduce {
             (
                 Some([_, length @ (1..), 1]),
                 DataType::F32,
-                Reduction::Sum | Reduction::Mean | Reduction::Max,
+                Reduction::Sum | Reduction::Mean | Reduction::Max | Reduction::Min,
             ) => {
                 for (row, result) in x.slice().chunks_exact(length).zip(output.slice()) {
                     *result = match self.reduction {
                         Reduction::Max => math::largest(isa, row),
+                        Reduction::Min => math::smallest(isa, row),
                         Reduction::Mean => math::sum(isa, row) / length as f32,
                         _ => math::sum(isa, row),
                     };

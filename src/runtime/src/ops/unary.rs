@@ -137,6 +137,8 @@ impl Unary {
             UnaryFunction::Affine => Function::Affine(self.alpha, self.beta),
             UnaryFunction::Neg => Function::Affine(-1.0, -0.0),
             UnaryFunction::Abs => Function::Abs,
+            UnaryFunction::Floor => Function::Floor,
+            UnaryFunction::Round => Function::Round,
             UnaryFunction::Square => Function::Square,
             UnaryFunction::Sqrt => Function::Sqrt,
             UnaryFunction::Reciprocal => Function::Reciprocal,
