@@ -6,7 +6,7 @@ import re
 from program import ROOT
 
 COLOURS = ["#1f4e79", "#5b8fb9", "#9dc3e6", "#e0a458", "#f2d0a0"]
-LEFT, SCALE, BAR = 150, 330, 13
+LEFT, LONGEST, BAR = 150, 630, 13
 
 
 def main() -> None:
@@ -16,12 +16,16 @@ def main() -> None:
     (_, *machines), _, *models, _ = (
         [cell.strip() for cell in line.split("|")[1:-1]] for line in lines
     )
+    leads = {
+        name: [float(re.findall(r"([\d.]+)x", cell)[0]) for cell in cells]
+        for name, *cells in models
+    }
+    scale = round(LONGEST / max(map(max, leads.values())))
     shapes, y = [], 50
-    for name, *cells in models:
+    for name, row in leads.items():
         shapes.append(f'<text x="{LEFT - 8}" y="{y + 38}" text-anchor="end">{name}</text>')
-        for cell, colour in zip(cells, COLOURS, strict=True):
-            lead = float(re.findall(r"([\d.]+)x", cell)[0])
-            end = LEFT + round(lead * SCALE)
+        for lead, colour in zip(row, COLOURS, strict=True):
+            end = LEFT + round(lead * scale)
             shapes.append(f'<path d="M{LEFT} {y}H{end}v{BAR - 1}H{LEFT}" fill="{colour}"/>')
             shapes.append(f'<text x="{end + 5}" y="{y + 10}" font-size="11">{lead:.2f}x</text>')
             y += BAR
@@ -30,8 +34,8 @@ def main() -> None:
         x = 20 + 160 * index
         shapes.append(f'<path d="M{x} 14h12v12h-12" fill="{colour}"/>')
         shapes.append(f'<text x="{x + 16}" y="25">{machine}</text>')
-    shapes.append(f'<path d="M{LEFT + SCALE} 42V{y}" stroke="#444" stroke-dasharray="4"/>')
-    shapes.append(f'<text x="{LEFT + SCALE}" y="{y + 16}" text-anchor="middle">best peer</text>')
+    shapes.append(f'<path d="M{LEFT + scale} 42V{y}" stroke="#444" stroke-dasharray="4"/>')
+    shapes.append(f'<text x="{LEFT + scale}" y="{y + 16}" text-anchor="middle">best peer</text>')
     (ROOT / "docs/speed.svg").write_text(
         f'<svg xmlns="http://www.w3.org/2000/svg" width="840" height="{y + 28}"'
         ' font-family="sans-serif" font-size="13">\n'
