@@ -165,3 +165,11 @@ def test_conversion_is_deterministic_and_grows_with_the_graph(dunnock):
         for file in (small, large)
     ]
     assert arenas[0] == arenas[1]
+
+
+@pytest.mark.parametrize("declared", ["float[1,width]", "string[1]"])
+def test_an_error_names_its_input_once(dunnock, declared):
+    model = parse(f"g ({declared} x) => ({declared} y) {{ y = Identity(x) }}")
+    with pytest.raises(Refused) as refusal:
+        dunnock.convert(save(dunnock, model))
+    assert str(refusal.value).count("input 'x'") == 1

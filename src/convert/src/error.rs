@@ -34,14 +34,9 @@ impl Error {
 
     /// Puts where it happened, such as `node 'conv1' (Conv)`, before the message.
     pub(crate) fn within(self, place: impl std::fmt::Display) -> Self {
-        let place = place.to_string();
-        let placed = |message: String| match message.contains(&place) {
-            true => message,
-            false => format!("{place}: {message}"),
-        };
         match self {
-            Self::Invalid(message) => Self::Invalid(placed(message)),
-            Self::Unsupported(message) => Self::Unsupported(placed(message)),
+            Self::Invalid(message) => Self::Invalid(format!("{place}: {message}")),
+            Self::Unsupported(message) => Self::Unsupported(format!("{place}: {message}")),
             Self::Io { .. } => self,
         }
     }

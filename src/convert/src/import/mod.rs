@@ -73,8 +73,10 @@ impl Request {
         let inputs = request.surveyed.unwrap_or_default().into_inner();
         if inputs.is_empty() { outcome.map(|_| inputs) } else { Ok(inputs) }
     }
+
     /// Adds the model's next input at the sizes asked for, and returns the value that nodes should
     /// read: a constant, if the input is fixed. `declared` is `None` if not even the rank is known.
+    /// Its errors name the input.
     pub fn add_input(
         &self,
         graph: &mut Graph,
@@ -108,7 +110,7 @@ impl Request {
             return Ok(input);
         }
         let constant = graph.add_constant(self.examples[index].clone());
-        graph.cast(constant, data_type)
+        graph.cast(constant, data_type).map_err(|error| error.within(format!("input '{name}'")))
     }
 
     /// The sizes that the user gives for the model's next input, if any.

@@ -103,9 +103,7 @@ pub fn import(bytes: Bytes, folder: &Path, request: &Request) -> Result<Graph> {
     importer.add_constants(&mut graph, source, &mut scope)?;
     for input in &source.inputs {
         if !scope.values.contains_key(&*input.name) {
-            let value = add_input(&mut graph, input, request)
-                .map_err(|error| error.within(format!("input '{}'", input.name)))?;
-            scope.values.insert(&input.name, value);
+            scope.values.insert(&input.name, add_input(&mut graph, input, request)?);
         }
     }
     let own_outputs = || source.outputs.iter().map(|output| &*output.name).collect();
@@ -147,7 +145,8 @@ fn tensor_type(port: &proto::ValueInfo) -> Option<&proto::TensorType> {
 }
 
 fn add_input(graph: &mut Graph, input: &proto::ValueInfo, request: &Request) -> Result<Value> {
-    let tensor = tensor_type(input).ok_or_else(|| unsupported!("it is not a tensor"))?;
+    let named = |error: crate::Error| error.within(format!("input '{}'", input.name));
+    let tensor = tensor_type(input).ok_or_else(|| named(unsupported!("it is not a tensor")))?;
     let declare =
         |dim: &proto::Dimension| match dim.value.and_then(|size| usize::try_from(size).ok()) {
             Some(size) => Declared::Fixed(size),
@@ -155,9 +154,13 @@ fn add_input(graph: &mut Graph, input: &proto::ValueInfo, request: &Request) -> 
         };
     let declared: Option<Vec<_>> =
         tensor.shape.as_ref().map(|shape| shape.dims.iter().map(declare).collect());
-    let data_type = constant::port_type(tensor.element_type)?;
+    let data_type = constant::port_type(tensor.element_type).map_err(named)?;
     let value = request.add_input(graph, &input.name, data_type, declared.as_deref())?;
-    if data_type == DataType::F16 { graph.cast(value, DataType::F32) } else { Ok(value) }
+    if data_type == DataType::F16 {
+        graph.cast(value, DataType::F32).map_err(named)
+    } else {
+        Ok(value)
+    }
 }
 
 impl<'a> Importer<'a> {

@@ -91,9 +91,7 @@ pub fn import(bytes: &[u8], request: &Request) -> Result<Graph> {
     let (mut graph, main) = (Graph::default(), &subgraphs[0]);
     let mut scope = Scope::new(0, main, 0);
     for &index in &main.inputs {
-        let info = &main.tensors[index];
-        let value = add_input(&mut graph, info, request);
-        scope.bind(index, value.map_err(|error| error.within(format!("input '{}'", info.name)))?);
+        scope.bind(index, add_input(&mut graph, &main.tensors[index], request)?);
     }
 
     let find = |name: &String| {
@@ -131,8 +129,10 @@ fn add_input(graph: &mut Graph, info: &TensorInfo, request: &Request) -> Result<
         _ => Declared::Fixed(size),
     };
     let declared: Vec<_> = info.shape.iter().enumerate().map(declare).collect();
-    let value = request.add_input(graph, &info.name, info.element.port_type()?, Some(&declared))?;
-    graph.cast(value, info.element.data_type()?)
+    let named = |error: crate::Error| error.within(format!("input '{}'", info.name));
+    let port_type = info.element.port_type().map_err(named)?;
+    let value = request.add_input(graph, &info.name, port_type, Some(&declared))?;
+    info.element.data_type().and_then(|data_type| graph.cast(value, data_type)).map_err(named)
 }
 
 impl<'a> Importer<'a> {
