@@ -20,10 +20,14 @@ impl Operator for Expand {
     }
 
     fn run(&self, context: &mut Context) -> Result<(), Fault> {
-        let (x, output) = (context.inputs.get(0)?, &mut context.outputs[0]);
-        let (shape, from, to) =
-            (output.shape, View::broadcast(&x, output.rank()), View::of(output));
-        copy(context.isa, &shape, x.data_type.size(), (x.slice(), from), (output.slice(), to));
-        Ok(())
+        expand_input(context, 0)
     }
+}
+
+/// Fills the output with the input at `index`, which broadcasts to it.
+pub(super) fn expand_input(context: &mut Context, index: usize) -> Result<(), Fault> {
+    let (x, output) = (context.inputs.get(index)?, &mut context.outputs[0]);
+    let (shape, from, to) = (output.shape, View::broadcast(&x, output.rank()), View::of(output));
+    copy(context.isa, &shape, x.data_type.size(), (x.slice(), from), (output.slice(), to));
+    Ok(())
 }

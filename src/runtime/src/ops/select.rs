@@ -1,5 +1,6 @@
 //! A choice between two tensors, element by element.
 
+use super::expand::expand_input;
 use super::prelude::*;
 
 record! {
@@ -23,15 +24,11 @@ impl Operator for Where {
 
     fn run(&self, context: &mut Context) -> Result<(), Fault> {
         let operands = [context.inputs.get(0)?, context.inputs.get(1)?, context.inputs.get(2)?];
-        let output = &mut context.outputs[0];
         // The two branches of an `If` meet like this.
         if let &[holds] = operands[0].slice::<u8>() {
-            let chosen = &operands[if holds != 0 { 1 } else { 2 }];
-            let (shape, size, to) = (output.shape, output.data_type.size(), View::of(output));
-            let from = View::broadcast(chosen, shape.len());
-            copy(context.isa, &shape, size, (chosen.slice(), from), (output.slice(), to));
-            return Ok(());
+            return expand_input(context, if holds != 0 { 1 } else { 2 });
         }
+        let output = &mut context.outputs[0];
         let grid = Grid::new(
             &output.shape,
             operands.map(|operand| View::broadcast(&operand, output.rank())),
