@@ -5,7 +5,9 @@
 //! | aarch64 | 8x2 | 7, 6, 4 and 2 pixels; 8x1 for an odd `f16` panel |
 //! | armv7 | 4x2 | 3 pixels |
 //! | AVX2 | 6x2 | 5 and 4 pixels; 4x3, 3x3 and 8x1 for an odd number of panels |
-//! | AVX-512 | 12x2 | 10, 8 and 4 pixels; 8x1 |
+//! | AVX-512 | 8x2 | 7, 6 and 4 pixels; 8x1 |
+//!
+//! AVX-512 has the vector registers for 12 pixels, but their addresses would spill to the stack.
 //!
 //! Pixels are shared evenly among tiles (49 are seven tiles of 7, not six of 8 and one of 1), since a
 //! short tile has too few sums to hide the latency of a multiply-add. One or two pixels take a tile of
@@ -130,7 +132,7 @@ fn run_block<T: Element, L: Lanes<T>>(
         match strip {
             Strip::OneVector => tiles!(lanes, pixels, block, [8] x 1),
             Strip::SinglePixel => tiles!(lanes, pixels, block, [1] x 4),
-            _ => tiles!(lanes, pixels, block, [12, 10, 8, 4] x 2),
+            _ => tiles!(lanes, pixels, block, [8, 7, 6, 4] x 2),
         }
     } else if const { matches!(L::REGISTERS, Registers::Aarch64) } {
         match strip {

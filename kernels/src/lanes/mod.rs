@@ -44,8 +44,7 @@ impl Registers {
             Self::Few => usize::MAX,
             Self::Armv7 | Self::Armv7Low => 8,
             Self::Avx2 => 12,
-            Self::Aarch64 => 16,
-            Self::Avx512 => 24,
+            Self::Aarch64 | Self::Avx512 => 16,
         }
     }
 }
