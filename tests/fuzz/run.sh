@@ -4,7 +4,8 @@
 #   tests/fuzz/run.sh TARGET [SECONDS]     fuzz, by default for ten minutes
 #   tests/fuzz/run.sh TARGET FILE...       repeat some cases
 #
-# TARGET is dnk, onnx, tflite, paddle (merged v2 files) or program (all later Paddle forms).
+# TARGET is dnk, onnx, tflite, paddle (merged v2 files), program (all later Paddle forms) or inputs
+# (pictures, streams, frames, .npy files and labels).
 # `seeds.py target/fuzz/corpora` gives it a far better start than the few seeds in tests/damaged.
 set -euo pipefail
 root=$(realpath "$(dirname "$0")/../..")
@@ -22,8 +23,9 @@ if [ -f "${1:-}" ]; then
     exit
 fi
 
+longest=$([ "$DUNNOCK_FUZZ" = inputs ] && echo 4096 || echo 400000)
 corpus=$work/corpora/$DUNNOCK_FUZZ
 mkdir -p "$corpus" "$work/faults"
-find "$root/tests" -name "*.$DUNNOCK_FUZZ" -size -32k -exec cp {} "$corpus" \;
-"${fuzz[@]}" -fork=1 -ignore_crashes=1 -ignore_timeouts=1 -ignore_ooms=1 -max_len=400000 \
+find "$root/tests" -name "*.$DUNNOCK_FUZZ" -size -64k -exec cp {} "$corpus" \;
+"${fuzz[@]}" -fork=1 -ignore_crashes=1 -ignore_timeouts=1 -ignore_ooms=1 -max_len="$longest" \
     -max_total_time="${1:-600}" -artifact_prefix="$work/faults/$DUNNOCK_FUZZ-" "$corpus"

@@ -1,9 +1,10 @@
 """Fills the fuzzers' corpora: seeds.py CORPORA [FOLDER...].
 
 The seeds are ONNX's conformance cases, the small models in each FOLDER (such as pytest's
-`--basetemp`), and all of those converted by the program that DUNNOCK names.
+`--basetemp`), all of those converted by the program that DUNNOCK names, and inputs of each kind.
 """
 
+import io
 import os
 import subprocess
 import sys
@@ -14,11 +15,20 @@ from pathlib import Path
 import numpy as np
 from onnx import numpy_helper
 from onnx.backend.test.case.node import collect_testcases
+from PIL import Image
 
 MAX_BYTES = 24 << 10
 # More cases of one operator add little but time.
 PER_FAMILY = 4
 PROGRAMS = ["inference.json", "inference.pdmodel", "__model__"]
+LABELS = [
+    "\ufeffbackground\r\nant\r\n\r\nhoney bee\r\n",
+    "0  ant\n2: bee\n",
+    "<blk> 0\n  1\na 2\n",
+    """{0: "jack-o'-lantern", 1: ('n1', 'it\\'s')}""",
+    '{"size": 8, "id2label": {"0": "ant", "1": ["n2", "bee"]}}',
+    "nc: 3\nnames:\n  0: &a ant\n  1: *a\nrest: [1, {b: c}]\ntext: |\n  x\n",
+]
 
 
 def conformance_cases():
@@ -59,6 +69,31 @@ def add_paddle_models(corpora):
             (corpora / target / f"seed-{index}").write_bytes(content)
 
 
+def pictures():
+    """Streams of two JPEGs, and PNGs, in each layout."""
+    photo = Image.fromarray(np.random.default_rng(0).integers(0, 256, (11, 19, 3), np.uint8))
+    turned = Image.Exif()
+    turned[0x112] = 6
+    jpegs = [{}, {"progressive": True}, {"subsampling": 0}, {"restart_marker_rows": 1}]
+    forms = [("JPEG", "RGB", options) for options in jpegs]
+    forms += [("JPEG", mode, {"exif": turned}) for mode in ["L", "RGB", "CMYK"]]
+    forms += [("PNG", mode, {"exif": turned}) for mode in ["1", "LA", "P", "RGBA"]]
+    for form, mode, options in forms:
+        photo.convert(mode).save(file := io.BytesIO(), form, **options)
+        yield file.getvalue() * (2 if form == "JPEG" else 1)
+
+
+def add_inputs(corpora):
+    cases = [*pictures(), *(text.encode() for text in LABELS)]
+    cases += [b"RAW:" + bytes([form, 0, 9, 7, 0, 0, 1, 2, 5, 3]) + bytes(300) for form in range(9)]
+    for kind in ["<f4", ">i2", "<f8", "|b1", "<u8"]:
+        np.save(file := io.BytesIO(), np.ones((2, 3, 2), kind, order="FC"[kind == "<f4"]))
+        cases.append(file.getvalue())
+    (corpora / "inputs").mkdir(exist_ok=True)
+    for index, content in enumerate(cases):
+        (corpora / "inputs" / f"seed-{index}").write_bytes(content)
+
+
 def main(corpora, *folders):
     corpora, counts = Path(corpora), Counter()
 
@@ -79,6 +114,7 @@ def main(corpora, *folders):
     for operator, content in conformance_cases():
         add(operator, "onnx", content)
     add_paddle_models(corpora)
+    add_inputs(corpora)
     for suffix in ["onnx", "tflite", "paddle", "dnk"]:
         for path in (
             path for folder in folders for path in sorted(Path(folder).rglob(f"*.{suffix}"))

@@ -3,6 +3,8 @@
 Run as a script, it writes the fixtures beside it.
 """
 
+import io
+import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,6 +14,7 @@ import flatbuffers
 import numpy as np
 from ai_edge_litert import interpreter
 from ai_edge_litert import schema_py_generated as schema
+from flatbuffers import flexbuffers
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
@@ -223,7 +226,58 @@ def small_image_model() -> bytes:
     return net.finish(net.op("SOFTMAX", [x], options("Softmax", beta=1.0)))
 
 
-FIXTURES = {"streaming_int8.tflite": streaming_int8, "image_f16.tflite": small_image_model}
+def metadata(mean: float, std: float, label_file: str) -> bytes:
+    """A flatbuffer of `metadata_schema.fbs`, for the first input and the first output."""
+    builder = flatbuffers.Builder()
+
+    def table(offsets: dict[int, int], codes: dict[int, int] | None = None) -> int:
+        builder.StartObject(8)
+        for slot, offset in offsets.items():
+            builder.PrependUOffsetTRelativeSlot(slot, offset, 0)
+        for slot, code in (codes or {}).items():
+            builder.PrependUint8Slot(slot, code, 0)
+        return builder.EndObject()
+
+    def listed(offset: int) -> int:
+        builder.StartVector(4, 1, 4)
+        builder.PrependUOffsetTRelative(offset)
+        return builder.EndVector()
+
+    levels = [builder.CreateNumpyVector(np.float32([level])) for level in (mean, std)]
+    normalization = table({1: table(dict(enumerate(levels)))}, {0: 1})
+    picture = table({4: listed(normalization)})
+    scores = table({6: listed(table({0: builder.CreateString(label_file)}, {2: 3}))})
+    subgraph = table({2: listed(picture), 3: listed(scores)})
+    builder.Finish(table({3: listed(subgraph)}), b"M001")
+    return bytes(builder.Output())
+
+
+def described_detector() -> bytes:
+    """An SSD of two classes, with its pre-processing in metadata and its labels in an archive."""
+    random, net = np.random.default_rng(3), Net()
+    picture = net.input(np.zeros((1, 4, 4, 3), np.float32))
+    rows = net.op("RESHAPE", [picture, net.ints([1, 16, 3])])
+    boxes = net.op("PAD", [rows, net.ints([[0, 0], [0, 0], [0, 1]])])
+    settings = {"max_detections": 4, "max_classes_per_detection": 1, "num_classes": 2}
+    settings |= {"nms_score_threshold": 0.1, "nms_iou_threshold": 0.5}
+    settings |= {f"{axis}_scale": 10.0 for axis in "yxhw"}
+    operands = [boxes, rows, net.constant(random.uniform(0.2, 0.6, (16, 4)).astype(np.float32))]
+    results = [net.tensor() for _ in range(4)]
+    net.add("TFLite_Detection_PostProcess", operands, results, bytes(flexbuffers.Dumps(settings)))
+
+    net.constant(np.frombuffer(metadata(51, 255, "names.txt"), np.uint8))
+    net.model.metadata = [entry := schema.MetadataT()]
+    entry.name, entry.buffer = "TFLITE_METADATA", len(net.model.buffers) - 1
+    with zipfile.ZipFile(file := io.BytesIO(net.finish(*results)), "a") as archive:
+        archive.writestr(zipfile.ZipInfo("names.txt"), "ant\nbee\n", zipfile.ZIP_DEFLATED)
+    return file.getvalue()
+
+
+FIXTURES = {
+    "streaming_int8.tflite": streaming_int8,
+    "image_f16.tflite": small_image_model,
+    "described.tflite": described_detector,
+}
 
 if __name__ == "__main__":
     for name, write in FIXTURES.items():

@@ -156,6 +156,13 @@ def test_a_trained_ssd_describes_itself_and_agrees_with_litert(dunnock):
         dunnock.convert(SSD, "--labels", labels)
 
 
+def test_tflite_metadata_gives_the_mean_the_std_and_packed_labels(dunnock):
+    # Its scores are the normalised green and blue: the mean is 51, and the std 255.
+    source = ROOT / "tests/tflite/described.tflite"
+    best = detections(dunnock, source, size=np.full((8, 8, 3), (51, 255, 51), np.uint8))[0]
+    assert (best["label"], best["score"]) == ("ant", approx(0.8))
+
+
 @pytest.mark.parametrize(
     ("said", "answer"),
     [
