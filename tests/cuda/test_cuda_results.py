@@ -68,6 +68,19 @@ def test_crnn_runs_wholly_on_the_gpu_at_any_width(gpu, dunnock):
         compare(gpu, dunnock, model, [net.random(1, 1, 16, width)], device)
 
 
+def test_extremes_keep_nan_from_any_operand(gpu):
+    net = Network()
+    a, b = net.input([1, 3, 2, 4]), net.input([1, 3, 2, 4])
+    results = [net.Max(a, b), net.Min(a, b), net.ReduceMax(a, [3]), net.ReduceMin(a, [3])]
+    model = convert(gpu, net.model(*results, net.MaxPool(a, kernel_shape=[2, 2], strides=[2, 2])))
+    assert on_cpu(gpu, model) == []
+    x, y = net.random(2, 1, 3, 2, 4)
+    x.flat[::7], y.flat[::5] = np.nan, np.nan
+    expected = [np.maximum(x, y), np.minimum(x, y), x.max(3)[..., None], x.min(3)[..., None]]
+    expected.append(x.reshape(1, 3, 1, 2, 2, 2).max((3, 5)))
+    assert_matches(gpu.run(model, [x, y], "--backend", "cuda"), expected)
+
+
 def convolutions(net, x):
     for kernel, outputs, group in [
         (1, 70, 1),

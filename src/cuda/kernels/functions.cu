@@ -11,6 +11,9 @@ struct Function {
 };
 
 INLINE float clamp(float x, float low, float high) { return x < low ? fminf(low, high) : x > high ? high : x; }
+// Unlike fminf and fmaxf, these give NaN if either operand is.
+INLINE float smaller(float a, float b) { return b < a || b != b ? b : a; }
+INLINE float larger(float a, float b) { return b > a || b != b ? b : a; }
 INLINE float sigmoid(float x) { return 1.0f / (1.0f + expf(-x)); }
 INLINE float softplus(float x) { return fmaxf(x, 0.0f) + log1pf(expf(-fabsf(x))); }
 
@@ -83,8 +86,8 @@ INLINE float combine(Arithmetic arithmetic, float a, float b) {
     }
     case Arithmetic::Fmod: return fmodf(a, b);
     case Arithmetic::Pow: return powf(a, b);
-    case Arithmetic::Min: return b < a ? b : a;
-    case Arithmetic::Max: return b > a ? b : a;
+    case Arithmetic::Min: return smaller(a, b);
+    case Arithmetic::Max: return larger(a, b);
     case Arithmetic::PRelu: return a < 0.0f ? a * b : a;
     default: return atan2f(a, b);
     }

@@ -22,7 +22,7 @@ KERNEL(THREADS) cuda_pool(const float* __restrict__ x, float* __restrict__ outpu
             padded += layer.counts(0, row, layer.input.height) && layer.counts(1, column, layer.input.width);
             if (row >= layer.input.height || column >= layer.input.width) continue;
             float value = x[layer.input.at(pixel.image, row, column) + channel];
-            largest = fmaxf(largest, value);
+            largest = larger(largest, value);
             sum += value;
             inside++;
         }

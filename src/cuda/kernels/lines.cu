@@ -59,7 +59,7 @@ KERNEL(THREADS) cuda_reduce(const float* x, float* output, Reduce layer) {
     const Reduce::Kind kind = layer.kind;
     float identity = kind == Reduce::Max ? -infinity() : kind == Reduce::Min ? infinity() : kind == Reduce::Product ? 1.0f : 0.0f;
     float total = member.fold(identity, [&](unsigned at) { return x[at]; }, [&](float a, float b) {
-        return kind == Reduce::Max ? fmaxf(a, b) : kind == Reduce::Min ? fminf(a, b) : kind == Reduce::Product ? a * b : a + b;
+        return kind == Reduce::Max ? larger(a, b) : kind == Reduce::Min ? smaller(a, b) : kind == Reduce::Product ? a * b : a + b;
     });
     if (member.rank > 0 || member.line >= layer.lines.count) return;
     output[member.line] = kind == Reduce::Mean ? total / layer.lines.length : total;

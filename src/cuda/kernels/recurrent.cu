@@ -60,7 +60,7 @@ cuda_lstm(const float* x, const float* weights, const int* lengths, const float*
         float input = s.gate(layer.gate, projected[0] + sums[0] + peephole(0) * c);
         float forget = s.gate(layer.gate, projected[s.hidden] + sums[1] + peephole(1) * c);
         c = forget * c + input * s.gate(layer.candidate, projected[2 * s.hidden] + sums[2]);
-        if (layer.cell_clip > 0) c = fminf(fmaxf(c, -layer.cell_clip), layer.cell_clip);
+        if (layer.cell_clip > 0) c = clamp(c, -layer.cell_clip, layer.cell_clip);
         return s.gate(layer.gate, projected[3 * s.hidden] + sums[3] + peephole(2) * c) * evaluate(layer.state, c);
     });
     last_c[s.state_index()] = c;
