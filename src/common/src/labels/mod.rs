@@ -17,8 +17,9 @@ use dunnock_runtime::Blank;
 use crate::files::Inputs;
 pub use structured::python_literal;
 
-const MAX_FILE_BYTES: u64 = 64 << 20;
-/// One more than the highest number that a label may have.
+/// The size of the largest label file.
+pub const MAX_FILE_BYTES: u64 = 16 << 20;
+/// The most lines of a file, and one more than the highest number that a label may have.
 const MAX_LABELS: usize = 1 << 20;
 
 /// What label files call a class that stands for nothing, in lower case.
@@ -67,7 +68,7 @@ impl Labels {
     /// Reads what a file of this name holds.
     pub fn parse(bytes: &[u8], name: &Path) -> Result<Self, String> {
         if bytes.len() as u64 > MAX_FILE_BYTES {
-            return Err("it is over the limit of 64 MiB".to_owned());
+            return Err("it is over the limit of 16 MiB".to_owned());
         }
         let text = str::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
         let text = text.ok_or("it is not UTF-8 text")?.trim_start_matches('\u{feff}');
@@ -75,6 +76,9 @@ impl Labels {
         let text = text.trim_end_matches('\x1a').replace("\r\n", "\n").replace('\r', "\n");
         let labels = match structured::names(&text, name)? {
             Some(names) => names.into(),
+            None if text.lines().count() > MAX_LABELS => {
+                return Err(format!("it is over the limit of {MAX_LABELS} lines"));
+            }
             None => Self { readings: lines::readings(&text) },
         };
         if labels.count() == 0 { Err("it holds no labels".to_owned()) } else { Ok(labels) }

@@ -101,7 +101,9 @@ impl Request {
             inputs.extend(inputs_behind(graph, whole, seen));
         }
         let count = graph.elements(whole).as_usize().filter(|&count| count <= MAX_AMOUNTS);
-        let count = count.ok_or_else(|| unsupported!("its {what} must be a short, fixed list"))?;
+        let count = count.ok_or_else(|| {
+            unsupported!("its {what} must be a fixed list of at most {MAX_AMOUNTS}")
+        })?;
         Ok((0..count).map(|position| graph.amount(whole, position)).collect())
     }
 

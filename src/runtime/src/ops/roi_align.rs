@@ -69,7 +69,7 @@ impl Operator for RoiAlign {
         ensure!(layer.input(1)?.of_type(DataType::F32)?.sizes()? == [boxes, 4], SHAPES);
         ensure!(check_indices(layer.input(2)?)?.sizes()? == [boxes], SHAPES);
         ensure!(channels == same_channels && (x.bytes > 0 || output.bytes == 0), SHAPES);
-        ensure!(self.samples <= Self::MAX_SAMPLES, "it takes too many samples");
+        ensure!(self.samples <= Self::MAX_SAMPLES, "it is over the limit of 64 samples");
         Ok([images, height, width, rows, columns])
     }
 

@@ -112,10 +112,9 @@ fn einsum(graph: &mut Builder, node: &Node) -> Result<Vec<Value>> {
     };
     let inputs = node.all_inputs()?;
     let mut terms = Vec::new();
-    ensure!(
-        operands.split(',').count() == inputs.len() && inputs.len() <= 16,
-        "its equation does not suit its inputs"
-    );
+    const MAX_OPERANDS: usize = 16;
+    ensure!(inputs.len() <= MAX_OPERANDS, "it is over the limit of {MAX_OPERANDS} operands");
+    ensure!(operands.split(',').count() == inputs.len(), "its equation does not suit its inputs");
     for (text, value) in operands.split(',').zip(inputs) {
         let letters = spell(text, (graph.rank(value) + 3).saturating_sub(text.len()));
         ensure!(letters.len() == graph.rank(value), "its equation does not suit its inputs");
