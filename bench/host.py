@@ -24,7 +24,7 @@ from typing import Any
 import numpy as np
 
 import peers
-from program import CLASSIFIERS, build, convert, inputs_in, source_in, table
+from program import CLASSIFIERS, build, convert, inputs_in, is_quantised, source_in, table
 
 Row = dict[str, float]
 KEYS = ("min_ms", "load_ms", "first_ms", "rss_growth_mib")
@@ -71,7 +71,7 @@ def measure_peer(peer: str, path: Path, folder: Path, threads: int, seconds: flo
             return None
         row: Row = json.load(result)
     largest = max(np.abs(np.load(file)).max(initial=0) for file in folder.glob("expected_*.npy"))
-    tolerance = 0.2 if folder.name.endswith(("int8", "q4")) else 1e-3
+    tolerance = 0.2 if is_quantised(folder) else 1e-3
     return row if row["max_error"] <= tolerance * largest + 1e-5 else None
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -21,6 +22,14 @@ def source_in(folder: Path) -> Path:
     """Return a zoo model's file."""
     is_tflite = "tflite" in json.loads((folder / "meta.json").read_text())["opsets"]
     return folder / ("model.tflite" if is_tflite else "model.onnx")
+
+
+def is_quantised(folder: Path) -> bool:
+    """Return whether a zoo model computes in integers, as its operators or its ports show."""
+    meta = json.loads((folder / "meta.json").read_text())
+    scales = (port.get("scale_and_zero_point", [0])[0] for port in meta["inputs"] + meta["outputs"])
+    integer_operator = re.compile("Quantize|^QUANTIZE|QLinear|Integer|NBits")
+    return any(scales) or any(map(integer_operator.search, meta["operators"]))
 
 
 def inputs_in(folder: Path) -> list[str]:

@@ -21,7 +21,7 @@ sys.path.insert(0, str(HERE.parent))
 import cycles  # noqa: E402
 from boards import BOARDS  # noqa: E402
 
-from program import CLASSIFIERS, build, convert, table  # noqa: E402
+from program import CLASSIFIERS, build, convert, is_quantised, table  # noqa: E402
 
 TARGETS = {"aarch64": "aarch64-unknown-linux-gnu", "arm": "armv7-unknown-linux-gnueabihf"}
 COLUMNS = {
@@ -35,7 +35,7 @@ COLUMNS = {
 def convert_at(precision: str, folder: Path, work: Path) -> Path:
     """Convert a zoo model with the host's program."""
     flags = [f"--precision={precision}"]
-    if precision == "int8" and not folder.name.endswith("int8"):
+    if precision == "int8" and not is_quantised(folder):
         (samples := work / folder.name).mkdir()
         for index, file in enumerate(sorted(folder.glob("**/input_0.npy"))):
             shutil.copy(file, samples / f"{index}.npy")

@@ -9,10 +9,11 @@ import numpy as np
 
 from zoo.model import Array, Model, UnavailableError
 from zoo.reference import onnx_runner, tflite_runner
-from zoo.samples import (
-    speech,
-)
+from zoo.samples import speech
 from zoo.wheels import unpack
+
+# Its repository on Hugging Face, and its file there.
+PIPER_VOICE = "rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
 
 
 def speech_frames(start: float, count: int) -> Array:
@@ -61,13 +62,13 @@ def spoken(phonemes: str) -> Array:
     """Say IPA `phonemes` with a Piper voice, without noise: 16 kHz, in -1..1."""
     from huggingface_hub import hf_hub_download
 
-    stem = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
+    repository, stem = PIPER_VOICE
     try:
         voice, settings = (
-            Path(hf_hub_download("rhasspy/piper-voices", name)) for name in (stem, f"{stem}.json")
+            Path(hf_hub_download(repository, name)) for name in (stem, f"{stem}.json")
         )
     except OSError as error:
-        raise UnavailableError(f"no rhasspy/piper-voices: {error}") from error
+        raise UnavailableError(f"no {repository}: {error}") from error
     config = json.loads(settings.read_text(encoding="utf-8"))
     ids = [config["phoneme_id_map"][s][0] for s in "_".join(f"^{phonemes}$")]
     scales = np.array([0, 1, 0], dtype=np.float32)

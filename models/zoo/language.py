@@ -10,15 +10,15 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from .model import Array, Case, Model, UnavailableError
-from .reference import onnx_runner
+from zoo.audio import PIPER_VOICE
+from zoo.model import Array, Case, Model, UnavailableError
+from zoo.reference import onnx_runner
 
 # "turn on the kitchen light and set a timer for ten minutes", in BERT's vocabulary.
 WORDS = [101, 2735, 2006, 1996, 3829, 2422, 1998, 2275, 1037, 25309, 2005, 2702, 2781, 102]
 
 
-PIPER = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
-# "The light is on", as that voice's phonemes.
+# "The light is on", as the phonemes of the Piper voice.
 PHONEMES = [41, 59, 3, 24, 120, 14, 74, 32, 3, 74, 38, 3, 120, 54, 26, 8, 3]
 WHISPER = "Xenova/whisper-tiny"
 # Start of transcript, English, transcribe, no timestamps.
@@ -95,7 +95,7 @@ def whisper_decoder(out: Path) -> Model:
 
 def piper(out: Path) -> Model:
     """Take a Piper voice. Its noise is scaled to zero, so that its output is fixed."""
-    path = published(out, "rhasspy/piper-voices", PIPER)
+    path = published(out, *PIPER_VOICE)
     ids = [1, 0, *(part for phoneme in PHONEMES * 3 for part in (phoneme, 0)), 2]
     case: Case = [np.array([ids]), np.array([len(ids)]), np.array([0, 1, 0], np.float32)]
     extra = {"flags": ["--limit=1000"]}
