@@ -122,7 +122,7 @@ pub fn bench(Bench { job, runs, warmup, profile: is_profiled }: &Bench) -> Resul
 
 /// Fills floats and bytes with the same noise every time. Wider integers are indices, and get zeros.
 fn fill_seeded(session: &mut Session) -> Result<()> {
-    let mut state = 1u32;
+    let mut random = fastrand::Rng::with_seed(1);
     for (index, port) in session.model().clone().inputs().enumerate() {
         let (low, high) = match port.data_type() {
             DataType::F32 | DataType::F16 => (-1.0, 1.0),
@@ -130,10 +130,7 @@ fn fill_seeded(session: &mut Session) -> Result<()> {
             DataType::U8 => (0.0, 255.0),
             _ => (0.0, 0.0),
         };
-        let noise = (0..port.max_shape().elements()).map(|_| {
-            state = state.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
-            low + (high - low) * f64::from(state) / f64::from(u32::MAX)
-        });
+        let noise = (0..port.max_shape().elements()).map(|_| low + (high - low) * random.f64());
         session
             .input_bytes_mut(index)?
             .copy_from_slice(&Array::from_numbers(port.data_type(), Vec::new(), noise).bytes);

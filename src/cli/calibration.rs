@@ -10,6 +10,7 @@ use indicatif::ProgressBar;
 use crate::arguments::Meaning;
 use crate::failure::{About, Result};
 use crate::input::{self, Input};
+use crate::paths::{self, has_extension};
 use crate::{convert, terminal};
 
 /// The most samples that are used. They are taken evenly from the folder.
@@ -60,21 +61,11 @@ fn read(model: &Model, paths: &[PathBuf]) -> Result<Sample> {
     Ok(Sample { name: paths[0].display().to_string(), inputs })
 }
 
-/// A folder's entries in order, without the hidden ones that operating systems leave.
+/// A folder's samples and inner folders, in order.
 fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
-    let paths = std::fs::read_dir(folder).and_then(|entries| {
-        entries.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>()
-    });
-    let is_data = |path: &PathBuf| {
-        let has_extension = |known: &&str| {
-            path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case(known))
-        };
-        let is_hidden =
-            path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
-        !is_hidden && (path.is_dir() || ["npy", "jpg", "jpeg", "png"].iter().any(has_extension))
-    };
-    let mut paths: Vec<_> = paths.about(folder)?.into_iter().filter(is_data).collect();
-    paths.sort();
+    let is_data =
+        |path: &Path| path.is_dir() || has_extension(path, &["npy", "jpg", "jpeg", "png"]);
+    let paths = paths::list(folder, is_data)?;
     paths.iter().for_each(|path| Inputs::note(path));
     Ok(paths)
 }

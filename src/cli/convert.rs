@@ -11,6 +11,7 @@ use crate::array::Array;
 use crate::failure::{About, Result};
 use crate::input::{Content, Input};
 use crate::load::Origin;
+use crate::paths::has_extension;
 use crate::{calibration, terminal};
 
 /// The largest side at which a picture goes into a model that leaves its size open.
@@ -130,7 +131,7 @@ fn constant(input: &str, values: &str) -> Result<Tensor> {
     if let Some(floats) = words().map(|word| word.parse().ok()).collect::<Option<Vec<f32>>>() {
         return Ok(Tensor::new(&[floats.len()], &floats)?);
     }
-    let is_array = Path::new(values).extension().is_some_and(|end| end.eq_ignore_ascii_case("npy"));
+    let is_array = has_extension(Path::new(values), &["npy"]);
     match &Input::read_all(&Vec::from_iter(is_array.then(|| values.into())))?[..] {
         [Input { content: Content::Array(array), .. }] => tensor(array),
         _ => fail!("--fix {input}: give numbers with commas between, or a .npy file"),

@@ -116,11 +116,8 @@ fn fill(session: &mut Session, size: usize) -> Result<()> {
         fail!("--input_size is {size}, but the model takes {wanted}: give --input_size {wanted}");
     }
     session.resize(&[&shape])?;
-    let mut state = 1u32;
-    session.input_mut::<f32>(0)?.fill_with(|| {
-        state = state.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
-        state as f32 / u32::MAX as f32
-    });
+    let mut random = fastrand::Rng::with_seed(1);
+    session.input_mut::<f32>(0)?.fill_with(|| random.f32());
     Ok(())
 }
 

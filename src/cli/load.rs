@@ -8,6 +8,7 @@ use dunnock_common::files::Inputs;
 use crate::arguments::{Conversion, Job, Meaning};
 use crate::failure::{About, Result};
 use crate::input::Input;
+use crate::paths::has_extension;
 
 /// How a model came to be.
 #[derive(Default)]
@@ -21,7 +22,7 @@ pub struct Origin {
 }
 
 pub fn is_dnk(path: &Path) -> bool {
-    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("dnk"))
+    has_extension(path, &["dnk"])
 }
 
 /// Maps a `.dnk` file, or converts a source in memory for inputs like `examples`.

@@ -22,6 +22,7 @@ mod manual;
 mod meaning;
 mod memory;
 mod npy;
+mod paths;
 mod picture;
 mod report;
 mod run;

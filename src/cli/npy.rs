@@ -1,4 +1,4 @@
-//! NumPy's `.npy` files.
+//! NumPy's `.npy` files. The `npyz` crate takes exponential time over a header of nested brackets.
 
 use std::io::{self, Write};
 

@@ -199,14 +199,3 @@ impl CompactConvolution {
         }
     }
 }
-
-impl Epilogue<'_, f32> {
-    /// The same for some of a patch's columns.
-    pub fn for_columns(self, columns: Range<usize>) -> Self {
-        let residual = self.residual.map(|residual| {
-            let held = residual.columns();
-            residual.slice_columns(columns.start.min(held)..columns.end.min(held))
-        });
-        Self { residual, ..self }
-    }
-}

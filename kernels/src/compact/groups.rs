@@ -8,6 +8,7 @@ use bytemuck::{Pod, Zeroable};
 use super::decode::{self, Eight, eight};
 use super::encoding::{CompactMatrix, Encoding, GROUP, Line, Panel, STEP};
 use super::nibble_dot::dot;
+use crate::elementary::ROUNDER;
 use crate::vector::lanes::{PANEL, prefetch};
 use crate::{Isa, Matrix, MatrixMut, Simd, Vectorized};
 
@@ -89,8 +90,7 @@ impl Vectorized for Round<'_> {
             let peak = f32::from_bits(peak);
             let inverse = simd.splat(if peak > 1e-30 { 127.0 / peak } else { 0.0 });
             for part in reals.chunks_exact_mut(S::LANES) {
-                // Adding 1.5 * 2^23 leaves the nearest integer in the low bits.
-                simd.store(part, simd.mul_add(simd.load(part), inverse, simd.splat(12_582_912.0)));
+                simd.store(part, simd.mul_add(simd.load(part), inverse, simd.splat(ROUNDER)));
             }
             for (value, real) in group.values.iter_mut().zip(&reals) {
                 *value = real.to_bits() as i8;

@@ -1,6 +1,7 @@
 //! Moving between floats and 16-bit integers, for models whose activations are those. Their layers
 //! compute in floats, which hold all 16 bits and are as quick.
 
+use crate::elementary::ROUNDER;
 use crate::{Isa, Simd, Vectorized};
 
 /// What 16-bit integers stand for: `(integer - zero) * scale`.
@@ -32,8 +33,7 @@ impl SixteenBits {
                 let Self(grid, source, target) = self;
                 let low = (grid.least() - grid.zero) as f32;
                 for (integer, real) in target.iter_mut().zip(source) {
-                    // Adding 1.5 * 2^23 leaves the nearest integer in the low bits.
-                    let shifted = (real / grid.scale).max(low).min(low + 65535.0) + 12_582_912.0;
+                    let shifted = (real / grid.scale).max(low).min(low + 65535.0) + ROUNDER;
                     *integer = (shifted.to_bits() as u16).wrapping_add(grid.zero as u16);
                 }
             }

@@ -1,5 +1,7 @@
 //! What a layer does to its sums before it stores them.
 
+use core::ops::Range;
+
 use crate::vector::lanes::{Body, Lanes};
 use crate::{Activation, Element, Isa, Matrix, MatrixMut, activate};
 
@@ -19,6 +21,16 @@ impl<T> Default for Epilogue<'_, T> {
 }
 
 impl<T: Element> Epilogue<'_, T> {
+    /// The same for some of its columns.
+    #[inline]
+    pub fn for_columns(self, columns: Range<usize>) -> Self {
+        let residual = self.residual.map(|residual| {
+            let held = residual.columns();
+            residual.slice_columns(columns.start.min(held)..columns.end.min(held))
+        });
+        Self { residual, ..self }
+    }
+
     /// Does the work as passes over `values`, for what a kernel did not do in registers.
     pub(crate) fn apply(self, isa: Isa, mut values: MatrixMut<T>) {
         if let Some(residual) = self.residual {

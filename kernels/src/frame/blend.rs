@@ -4,10 +4,8 @@ use bytemuck::{bytes_of, bytes_of_mut};
 
 use super::axis::Window;
 use super::{Affine, Plane, Row, STRIP, Strip};
+use crate::elementary::ROUNDER;
 use crate::{Simd, Vectorized};
-
-/// Adding this leaves a small number's nearest integer in the low bits, in two's complement.
-const ROUNDER: f32 = 12_582_912.0;
 
 /// The bytes in the longest vector that these bodies are run with.
 pub const VECTOR_BYTES: usize = 32;

@@ -1,6 +1,7 @@
 //! Element-wise integer kernels. The loops are plain, and compiled once for each instruction set.
 
 use super::Limits;
+use crate::elementary::ROUNDER;
 use crate::math::for_vectors;
 use crate::{Family, Isa, Matrix, MatrixMut, Simd, Vectorized};
 
@@ -233,8 +234,6 @@ struct Quantize<'a> {
 }
 
 impl Quantize<'_> {
-    /// Adding this leaves the nearest integer in a float's low bits.
-    const ROUNDER: f32 = 12_582_912.0;
     /// The most steps from zero for which a product is within 2^-13 of the quotient.
     const MOST_STEPS: f32 = 512.0;
     /// A product that is nearer than this to an integer rounds to the same one as the quotient.
@@ -253,7 +252,7 @@ impl Vectorized for Quantize<'_> {
             (1e-30..1e30).contains(&self.scale) && -low.min(-high) <= Self::MOST_STEPS;
         let [low, high] = [simd.splat(low), simd.splat(high)];
         let reciprocal = simd.splat(1.0 / self.scale);
-        let rounder = simd.splat(Self::ROUNDER);
+        let rounder = simd.splat(ROUNDER);
         let mut rounded = [0.0; BLOCK];
         for (source, target) in self.source.chunks(BLOCK).zip(self.target.chunks_mut(BLOCK)) {
             let mut is_sure = false;

@@ -3,6 +3,7 @@
 use core::ops::Range;
 
 use super::Limits;
+use crate::elementary::ROUNDER;
 use crate::{Family, Image, Isa, Patch, PoolKind, Pooling, Simd, Vectorized, Window};
 
 /// A pooling layer. A maximum keeps its input's grid; a mean is
@@ -88,7 +89,6 @@ impl Pool<'_> {
 /// The nearest integer, ties to even, for any value that a byte's limits do not hide.
 #[inline(always)]
 fn nearest(value: f32) -> i32 {
-    const ROUNDER: f32 = 12_582_912.0;
     (value.clamp(-1024.0, 1024.0) + ROUNDER - ROUNDER) as i32
 }
 

@@ -8,6 +8,9 @@ use core::f32::consts::{
 
 use crate::Simd;
 
+/// 1.5 * 2^23. Adding it leaves a small number's nearest integer in the low bits, in two's complement.
+pub const ROUNDER: f32 = 12_582_912.0;
+
 /// Evaluates a polynomial whose coefficients start at the highest power.
 #[inline(always)]
 pub fn polynomial<S: Simd, const N: usize>(simd: S, x: S::F32, coefficients: [f32; N]) -> S::F32 {
@@ -21,9 +24,9 @@ pub fn polynomial<S: Simd, const N: usize>(simd: S, x: S::F32, coefficients: [f3
 /// `e^x`. It is 0 below about -87.7 and infinite above about 88.4.
 #[inline(always)]
 pub fn exp<S: Simd>(simd: S, x: S::F32) -> S::F32 {
-    // e^x = 2^n e^r, with r = x - n ln 2. Adding 1.5 * 2^23 rounds n into the low mantissa bits;
+    // e^x = 2^n e^r, with r = x - n ln 2. The rounder leaves n in the low mantissa bits;
     // with the exponent bias added too, a shift turns those bits into 2^n.
-    let rounder = simd.splat(12_582_912.0 + 127.0);
+    let rounder = simd.splat(ROUNDER + 127.0);
     let x = simd.clamp(x, simd.splat(-88.0), simd.splat(89.0));
     let biased = simd.mul_add(x, simd.splat(LOG2_E), rounder);
     let n = simd.sub(biased, rounder);
@@ -38,7 +41,7 @@ pub fn exp<S: Simd>(simd: S, x: S::F32) -> S::F32 {
 /// `e^x` for `x <= 0`, in fewer steps than [`exp`]. Its error is small beside 1, not beside the result.
 #[inline(always)]
 pub fn decay<S: Simd>(simd: S, x: S::F32) -> S::F32 {
-    let rounder = simd.splat(12_582_912.0 + 127.0);
+    let rounder = simd.splat(ROUNDER + 127.0);
     let power = simd.max(simd.splat(-127.0), simd.mul(x, simd.splat(LOG2_E)));
     let biased = simd.add(power, rounder);
     let r = simd.sub(power, simd.sub(biased, rounder));
@@ -108,8 +111,8 @@ pub const MAX_ANGLE: f32 = 12_000.0;
 /// `sin(x + pi * turn)`, for a `turn` of 0 or 1/2 and `|x|` up to [`MAX_ANGLE`].
 #[inline(always)]
 pub fn sine<S: Simd>(simd: S, x: S::F32, turn: f32) -> S::F32 {
-    // That is (-1)^n sin r, with r = x - (n - turn) pi. Adding 1.5 * 2^23 rounds n into the low bits.
-    let rounder = simd.splat(12_582_912.0);
+    // That is (-1)^n sin r, with r = x - (n - turn) pi. The rounder leaves n in the low bits.
+    let rounder = simd.splat(ROUNDER);
     let biased = simd.add(simd.mul_add(x, simd.splat(FRAC_1_PI), simd.splat(turn)), rounder);
     let multiple = simd.sub(simd.sub(biased, rounder), simd.splat(turn));
     // Pi in four parts, the first three short enough for their products to be exact.

@@ -256,7 +256,7 @@ pub fn sweep<T>(
                     line.input_step = row_step.wrapping_mul(row_stride);
                     line.spacing = vertical.period;
                 }
-                row += if width == 1 { line.count } else { 1 };
+                row += if line.is_column { line.count } else { 1 };
                 visit(&walk, line);
             }
         });

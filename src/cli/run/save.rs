@@ -12,6 +12,7 @@ use image::{ExtendedColorType, ImageEncoder};
 use crate::arguments::Run;
 use crate::failure::{About, Result};
 use crate::input::Input;
+use crate::paths::has_extension;
 use crate::picture::Picture;
 use crate::report::Report;
 use crate::{draw, memory, npy};
@@ -24,11 +25,6 @@ pub struct Destinations {
     drawing: Option<PathBuf>,
     /// Whether to make the drawing's folder.
     is_one_of_many: bool,
-}
-
-fn has_extension(path: &Path, extensions: &[&str]) -> bool {
-    path.extension()
-        .is_some_and(|own| extensions.iter().any(|known| own.eq_ignore_ascii_case(known)))
 }
 
 /// The drawing of a file has its name, and says which kind of picture it is.

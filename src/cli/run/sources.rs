@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 use dunnock::ColorSpace;
 
 use crate::arguments::Frames;
-use crate::failure::{About, Failure, Result};
+use crate::failure::{Failure, Result};
 use crate::memory;
+use crate::paths::{self, has_extension};
 use crate::picture::jpeg::Splitter;
 use crate::picture::{Photo, Picture};
 
@@ -18,10 +19,9 @@ const EXTENSIONS: [&str; 12] =
 /// The next picture, or what is wrong with it. The outer error ends the stream.
 pub type Next = Result<Option<Result<Picture>>>;
 
-/// The pictures of a folder in order of name, without the hidden files that operating systems leave.
+/// The pictures of a folder, in order of name.
 pub fn pictures_in(folder: &Path) -> Result<Vec<PathBuf>> {
-    let is_picture = |path: &PathBuf| {
-        let extension = path.extension().unwrap_or_default();
+    let paths = paths::list(folder, |path| {
         let starts_as_one = || {
             let mut start = [0; 4];
             let read = |mut file: std::fs::File| file.read_exact(&mut start);
@@ -29,16 +29,9 @@ pub fn pictures_in(folder: &Path) -> Result<Vec<PathBuf>> {
                 && std::fs::File::open(path).and_then(read).is_ok()
                 && Photo::recognizes(&start)
         };
-        let is_hidden =
-            path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
         let is_file = path.metadata().map_or(true, |file| file.is_file());
-        let is_named_so = EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known));
-        !is_hidden && is_file && (is_named_so || starts_as_one())
-    };
-    let entries = std::fs::read_dir(folder).about(folder)?.map(|entry| Ok(entry?.path()));
-    let mut paths = entries.collect::<io::Result<Vec<_>>>().about(folder)?;
-    paths.retain(is_picture);
-    paths.sort();
+        is_file && (has_extension(path, &EXTENSIONS) || starts_as_one())
+    })?;
     if paths.is_empty() {
         fail!("{}: it holds no JPEG or PNG", folder.display());
     }

@@ -8,6 +8,7 @@
 mod error;
 
 mod build;
+mod converted;
 mod converter;
 mod describe;
 mod dim;
@@ -21,7 +22,8 @@ mod source;
 mod tensor;
 mod weights;
 
-pub use converter::{Converted, Converter, Precision};
+pub use converted::Converted;
+pub use converter::{Converter, Precision};
 pub use error::Error;
 use error::Result;
 pub use import::SourceInput;

@@ -66,11 +66,6 @@ pub fn read(path: &Path) -> Result<Bytes> {
     Ok(bytes)
 }
 
-/// The folder that a file is in.
-pub fn folder_of(path: &Path) -> &Path {
-    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
-}
-
 /// Imports a model. `parameters` go with an unmerged PaddlePaddle configuration.
 pub fn import(path: &Path, parameters: &Parameters, request: &Request) -> Result<Builder> {
     if path.is_dir() {

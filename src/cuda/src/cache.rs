@@ -1,15 +1,15 @@
 //! Compiled kernels on disk, since compiling takes seconds. An entry ends with its checksum.
 
+use std::fs;
 use std::io::{self, Write};
 use std::path::PathBuf;
-use std::{env, fs};
+
+use etcetera::base_strategy::{BaseStrategy, Xdg};
 
 use crate::compile::{OPTIONS, SOURCE};
 
 fn folder() -> Option<PathBuf> {
-    let variable = |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
-    let root = variable("XDG_CACHE_HOME").or_else(|| Some(variable("HOME")?.join(".cache")))?;
-    Some(root.join("dunnock"))
+    Some(Xdg::new().ok()?.cache_dir().join("dunnock"))
 }
 
 fn name(architecture: i32) -> String {
@@ -28,7 +28,7 @@ pub fn read(architecture: i32) -> Option<Vec<u8>> {
 
 /// Saves the kernels, in such a way that other processes see all of them or none.
 pub fn write(architecture: i32, image: &[u8]) -> io::Result<()> {
-    let folder = folder().ok_or_else(|| io::Error::other("HOME is not set"))?;
+    let folder = folder().ok_or_else(|| io::Error::other("there is no home folder"))?;
     fs::create_dir_all(&folder)?;
     let mut file = tempfile::NamedTempFile::new_in(&folder)?;
     file.write_all(image)?;

@@ -10,7 +10,7 @@ use dunnock_runtime::ops::{BinaryFunction, Measure, UnaryFunction};
 
 use super::interval::Interval;
 use super::{Builder, constant_shape};
-use crate::dim::Dim;
+use crate::dim::{Dim, gcd};
 use crate::graph::{Kind, Node, Value};
 use crate::{Result, Tensor};
 
@@ -71,14 +71,8 @@ impl Amount {
 
     /// The common factor of its terms, and the sum of the terms without it.
     fn factored(&self) -> (i64, Self) {
-        let gcd = |mut a: u64, mut b: u64| {
-            while b != 0 {
-                [a, b] = [b, a % b];
-            }
-            a
-        };
-        let factor = self.terms.values().map(|factor| factor.unsigned_abs()).fold(0, gcd);
-        let factor = i64::try_from(factor).unwrap_or(1).max(1);
+        let sizes = self.terms.values().map(|factor| factor.checked_abs().unwrap_or(1));
+        let factor = sizes.filter(|&size| size > 0).reduce(gcd).unwrap_or(1);
         let terms = self.terms.iter().map(|(&element, own)| (element, own / factor)).collect();
         (factor, Self { terms, rest: Dim::ZERO })
     }

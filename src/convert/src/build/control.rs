@@ -65,7 +65,7 @@ impl Builder {
 
     fn bracket(&mut self, kind: Kind, values: &[Value]) -> Vec<Value> {
         let inputs: Vec<_> = values.iter().copied().map(Some).collect();
-        let outputs = values.iter().map(|&x| (self.data_type(x), self.dims(x))).collect();
+        let outputs = self.like(values);
         self.push_unfolded(kind, &inputs, Vec::new(), outputs)
     }
 

@@ -18,8 +18,7 @@ impl Builder {
     /// Applies a function to each element.
     pub fn unary(&mut self, unary: Unary, x: Value) -> Result<Value> {
         let input_type = self.data_type(x);
-        let gives_bool = matches!(unary.function, UnaryFunction::IsNan | UnaryFunction::IsInf);
-        let data_type = if gives_bool { DataType::Bool } else { input_type };
+        let data_type = if unary.gives_bool() { DataType::Bool } else { input_type };
         self.elementwise(unary, [x], data_type, self.dims(x), |[x], symbols| {
             symbolic::unary(unary, x, input_type, symbols)
         })
@@ -58,8 +57,7 @@ impl Builder {
                 _ => {}
             }
         }
-        let compares = matches!(function, F::Equal | F::NotEqual | F::Less | F::LessOrEqual);
-        let data_type = if compares { DataType::Bool } else { input_type };
+        let data_type = if function.compares() { DataType::Bool } else { input_type };
         self.elementwise(plain(function), [a, b], data_type, shape, |operands, symbols| {
             symbolic::binary(function, operands, input_type, symbols)
         })

@@ -1,6 +1,6 @@
 //! Matrix products, and the recurrent layers that repeat one.
 
-use dunnock_kernels::{Activation, Window};
+use dunnock_kernels::Window;
 use dunnock_runtime::DataType;
 use dunnock_runtime::ops::{Conv, MatMul};
 
@@ -31,12 +31,7 @@ impl Builder {
         let (fused, added) = self.split_bias(bias.filter(|_| is_packable), &outputs)?;
         let product = if is_packable {
             let weights = self.unsqueeze(weights, &[2, 3])?;
-            let op = Conv {
-                window: Window::POINT,
-                groups: 1,
-                transposed: false,
-                activation: Activation::None,
-            };
+            let op = Conv::new(Window::POINT, 1);
             let inputs: Vec<_> = [x, weights].into_iter().chain(fused).collect();
             self.layer(op, &inputs, Vec::new(), self.float_type(&inputs)?, shape)?
         } else {

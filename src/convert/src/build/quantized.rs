@@ -135,7 +135,8 @@ impl Builder {
         }
     }
 
-    fn flipped_from(&self, x: Value) -> Option<Value> {
+    /// The bytes that `x` is with their sign bits flipped, which moves them between `I8` and `U8`.
+    pub fn flipped_from(&self, x: Value) -> Option<Value> {
         let node = self.producer(x).filter(|node| matches!(node.kind, Kind::Lookup(_)))?;
         let flips = self.constant(node.input(1)?)?.bytes() == flipping_table();
         node.input(0).filter(|&source| flips && self.data_type(source) != self.data_type(x))

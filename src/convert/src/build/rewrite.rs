@@ -78,8 +78,7 @@ impl Builder {
         kind: impl Into<Kind>,
         inputs: &[Option<Value>],
     ) -> Result<Value> {
-        let like = |&output: &Value| (self.data_type(output), self.dims(output));
-        let outputs = node.outputs.iter().map(like).collect();
+        let outputs = self.like(&node.outputs);
         let scope = std::mem::replace(&mut self.scope, node.name.clone());
         let revised = self.push(kind, inputs, node.extents.clone(), outputs);
         self.scope = scope;

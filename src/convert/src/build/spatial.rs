@@ -1,7 +1,7 @@
 //! Operators on images `[N, H, W, C]`. Importers of channels-first models wrap them in
 //! [`Builder::with_channels_last`], whose transposes the layout pass cancels.
 
-use dunnock_kernels::{Activation, Window};
+use dunnock_kernels::Window;
 use dunnock_runtime::DataType;
 use dunnock_runtime::ops::{Conv, PadMode, Pool, PoolKind, Resize, RoiAlign};
 
@@ -204,8 +204,7 @@ impl Builder {
         }
         let (x, [rows, columns]) = self.sweep(x, &kernel, &slide, None)?;
         let window = slide.window(&kernel, [&rows.pads[0], &columns.pads[0]])?;
-        let op =
-            Conv { window, groups: groups as u32, transposed: false, activation: Activation::None };
+        let op = Conv::new(window, groups as u32);
         self.convolve(op, [x, weights], bias, [batch, rows.outputs, columns.outputs, outputs])
     }
 
@@ -236,8 +235,7 @@ impl Builder {
             return bias.map_or(Ok(sums), |bias| self.add(sums, bias));
         }
         let window = slide.window(&kernel, cut.each_ref())?;
-        let op =
-            Conv { window, groups: groups as u32, transposed: true, activation: Activation::None };
+        let op = Conv { transposed: true, ..Conv::new(window, groups as u32) };
         let [height, width] = size;
         self.convolve(op, [x, weights], bias, [batch, height, width, members * groups])
     }

@@ -30,7 +30,7 @@ struct Ports {
 }
 
 fn axes(ports: &[ValueInfo]) -> &[Dimension] {
-    let tensor = ports.first().and_then(|port| port.value_type.as_ref()?.tensor.as_ref());
+    let tensor = ports.first().and_then(ValueInfo::tensor_type);
     tensor.and_then(|tensor| tensor.shape.as_ref()).map_or(&[], |shape| &shape.dims)
 }
 

@@ -4,7 +4,7 @@
 use std::io::{Cursor, Read};
 use std::path::Path;
 
-use dunnock_common::labels::{Labels, python_literal};
+use dunnock_common::labels::{Labels, MAX_FILE_BYTES, python_literal};
 use dunnock_runtime::Task;
 use prost::bytes::Bytes;
 
@@ -13,15 +13,6 @@ use crate::Result;
 use crate::import::tflite::flatbuffer::{Flatbuffer, Table};
 use crate::import::tflite::flexbuffer;
 use crate::import::tflite::schema::{self, Subgraph};
-
-// Fields of `schema.fbs`.
-const MODEL_BUFFERS: usize = 4;
-const MODEL_METADATA: usize = 6;
-const METADATA_NAME: usize = 0;
-const METADATA_BUFFER: usize = 1;
-const BUFFER_DATA: usize = 0;
-const BUFFER_OFFSET: usize = 1;
-const BUFFER_SIZE: usize = 2;
 
 // Fields and codes of `metadata_schema.fbs`.
 const MODEL_SUBGRAPHS: usize = 3;
@@ -39,14 +30,11 @@ const FILE_KIND: usize = 2;
 const AXIS_LABELS: u8 = 2;
 const VALUE_LABELS: u8 = 3;
 
-/// The most of a packed file that is unpacked.
-const MAX_PACKED_BYTES: u64 = 16 << 20;
-
 pub fn read(bytes: &Bytes) -> Result<Description> {
     let mut description = Description::default();
     description.hints.is_tflite = true;
     let file = Flatbuffer::new(bytes);
-    if let Some(metadata) = metadata(&file)? {
+    if let Some(metadata) = schema::metadata(&file)? {
         add_metadata(&mut description, &file.share(metadata), bytes)
             .map_err(|error| error.within("its metadata"))?;
     }
@@ -63,32 +51,14 @@ pub fn read(bytes: &Bytes) -> Result<Description> {
     Ok(description)
 }
 
-fn metadata<'a>(file: &'a Flatbuffer<'a>) -> Result<Option<&'a [u8]>> {
-    let model = file.root()?;
-    for entry in model.tables(MODEL_METADATA, Ok)? {
-        if entry.bytes(METADATA_NAME)? == b"TFLITE_METADATA" {
-            let buffers = model.tables(MODEL_BUFFERS, Ok)?;
-            let buffer = buffers.get(entry.scalar::<u32>(METADATA_BUFFER)? as usize);
-            let buffer = buffer.ok_or_else(|| invalid!("its metadata is missing"))?;
-            let [offset, size] =
-                [BUFFER_OFFSET, BUFFER_SIZE].map(|field| buffer.scalar::<u64>(field));
-            return Ok(Some(match offset? {
-                0 | 1 => buffer.bytes(BUFFER_DATA)?,
-                offset => file.range(offset as usize, size? as usize)?,
-            }));
-        }
-    }
-    Ok(None)
-}
-
-/// A file of the archive.
+/// A file of the archive, or enough of it to show that it is over the limit for labels.
 fn packed(model: &[u8], name: &str) -> Option<Vec<u8>> {
     // Without this, a model that has no archive would be searched from end to end.
     const END_OF_DIRECTORY: &[u8] = b"PK\x05\x06";
     model.windows(4).rev().take(1 << 17).find(|&bytes| bytes == END_OF_DIRECTORY)?;
     let mut archive = zip::ZipArchive::new(Cursor::new(model)).ok()?;
     let mut bytes = Vec::new();
-    archive.by_name(name).ok()?.take(MAX_PACKED_BYTES).read_to_end(&mut bytes).ok()?;
+    archive.by_name(name).ok()?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes).ok()?;
     Some(bytes)
 }
 

@@ -1,5 +1,7 @@
 //! Division, simplified so that the size after any chain of strided layers is a single fraction.
 
+use dunnock_runtime::format::floor_div;
+
 use super::polynomial::{Atom, Formula, Term};
 use super::{Dim, bounds};
 
@@ -114,14 +116,8 @@ impl Term {
     }
 }
 
-pub(super) fn floor_div(numerator: i64, divisor: i64) -> Option<i64> {
-    let truncated = numerator.checked_div(divisor)?;
-    let rounded_up = numerator % divisor != 0 && (numerator < 0) != (divisor < 0);
-    Some(truncated - i64::from(rounded_up))
-}
-
 /// The greatest common divisor of a positive number and any other.
-fn gcd(positive: i64, other: i64) -> i64 {
+pub fn gcd(positive: i64, other: i64) -> i64 {
     match other.rem_euclid(positive) {
         0 => positive,
         remainder => gcd(remainder, positive),

@@ -2,8 +2,10 @@
 
 use std::fmt;
 
+use dunnock_runtime::format::floor_div;
+
 use super::polynomial::{Atom, Formula, Term};
-use super::{Dim, Form, divide};
+use super::{Dim, Form};
 
 /// One operation of an expression, whose operands have already been turned into `T`s.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -49,7 +51,7 @@ impl Dim {
             Step::Symbol { id, .. } => symbols.get(id as usize).copied(),
             Step::Add(a, b) => a?.checked_add(b?),
             Step::Mul(a, b) => a?.checked_mul(b?),
-            Step::FloorDiv(a, b) => divide::floor_div(a?, b?),
+            Step::FloorDiv(a, b) => floor_div(a?, b?),
             Step::Min(a, b) => Some(a?.min(b?)),
             Step::Max(a, b) => Some(a?.max(b?)),
         })?

@@ -19,6 +19,7 @@ use std::iter::{Product, Sum};
 use std::ops::{Add, Mul, Neg, Sub};
 use std::sync::Arc;
 
+pub use divide::gcd;
 pub use fold::Step;
 use polynomial::{Atom, Formula, Polynomial, Term};
 

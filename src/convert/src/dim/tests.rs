@@ -1,5 +1,5 @@
 use super::Dim;
-use super::divide::floor_div;
+use dunnock_runtime::format::floor_div;
 
 fn convolved(size: &Dim, kernel: i64, stride: i64, padding: i64) -> Dim {
     (size + padding - kernel).floor_div(stride) + 1

@@ -252,10 +252,17 @@ impl Graph {
 
     /// The node that computes a value.
     pub fn producer(&self, value: Value) -> Option<&Node> {
-        match self[value].source {
-            Source::Node(position) => self.nodes.get(position),
-            _ => None,
-        }
+        self.nodes.get(self.position(value)?)
+    }
+
+    /// Where that node is among the nodes.
+    pub fn position(&self, value: Value) -> Option<usize> {
+        if let Source::Node(position) = self[value].source { Some(position) } else { None }
+    }
+
+    /// The types and the shapes of some values, for a node whose outputs are to be like them.
+    pub fn like(&self, values: &[Value]) -> Vec<(DataType, Vec<Dim>)> {
+        values.iter().map(|&value| (self.data_type(value), self.dims(value))).collect()
     }
 
     /// The kind of node that computes a value, and its first input.

@@ -6,6 +6,7 @@ mod fixed;
 mod inputs;
 mod limits;
 mod missing;
+mod needed;
 pub mod onnx;
 pub mod paddle;
 pub mod tflite;
@@ -20,6 +21,10 @@ pub use caches::Carry;
 pub use inputs::{Declared, ShapeRequest, Sizes, SourceInput};
 pub use limits::Limits;
 pub use missing::Missing;
+use needed::needed;
+
+/// How deeply branches, loops and functions may nest.
+const MAX_NESTING: usize = 32;
 
 /// What the user asks of an importer.
 #[derive(Debug, Default)]

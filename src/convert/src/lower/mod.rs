@@ -21,7 +21,8 @@ use crate::Result;
 use crate::graph::Graph;
 use crate::weights::{Growth, widened_bytes};
 
-/// Plans a graph to be fast, in the order that needs the least memory. Winograd's layouts may make its weights `growth` times as large.
+/// Plans a graph to be fast, in the order that needs the least memory. Winograd's layouts may make
+/// its weights `growth` times as large.
 pub fn lower(mut graph: Graph, with_chains: bool, growth: f32) -> Result<(Lowered, Growth)> {
     graph.drop_unused();
     let layouts = winograd::choose(&graph, growth);

@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 
-use crate::graph::{Graph, Node, Source, Value};
+use crate::graph::{Graph, Node, Value};
 
 /// The orders that differ from the graph's own, as positions of its nodes. There are none where the
 /// order carries meaning: around guards, counts and other effects.
@@ -22,15 +22,11 @@ pub fn alternatives(graph: &Graph) -> Vec<Vec<usize>> {
     orders
 }
 
-fn position_of(graph: &Graph, value: Value) -> Option<usize> {
-    if let Source::Node(position) = graph[value].source { Some(position) } else { None }
-}
-
 /// Each node follows all that it needs. Of its inputs it starts with the one that the source computes
 /// first, or else last.
 fn depth_first(graph: &Graph, is_late_first: bool) -> Vec<usize> {
     let stacked = |values: &mut dyn Iterator<Item = Value>| {
-        let mut positions: Vec<_> = values.filter_map(|value| position_of(graph, value)).collect();
+        let mut positions: Vec<_> = values.filter_map(|value| graph.position(value)).collect();
         positions.sort_unstable();
         if !is_late_first {
             positions.reverse();
@@ -55,7 +51,7 @@ fn depth_first(graph: &Graph, is_late_first: bool) -> Vec<usize> {
 /// tensor of it, runs as soon as it is the last.
 fn shrinking_early(graph: &Graph, order: &[usize]) -> Vec<usize> {
     let computed = |node: &Node| {
-        node.reads().filter(|&value| position_of(graph, value).is_some()).collect::<Vec<_>>()
+        node.reads().filter(|&value| graph.position(value).is_some()).collect::<Vec<_>>()
     };
     let mut waiting = HashMap::<Value, Vec<usize>>::new();
     for &position in order.iter().rev() {

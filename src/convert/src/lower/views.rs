@@ -1,9 +1,8 @@
 //! Finding the values that can lie inside others, so that no layer has to copy them.
 //!
-//! The parts of a concatenation are written straight into the whole, as is the result of either branch.
-//! A reshape or a slice is another
-//! view of its input. An element-wise layer overwrites an input that nothing else needs. Except for
-//! that last case, a layer never reads and writes the same blob.
+//! The parts of a concatenation are written straight into the whole, as is the result of either
+//! branch. A reshape or a slice is another view of its input. An element-wise layer overwrites an
+//! input that nothing else needs. Except for that last case, a layer never reads and writes one blob.
 
 use std::collections::{HashMap, HashSet};
 
@@ -219,7 +218,7 @@ impl Sharing {
         // A chain reads the inputs of all its layers while its last one writes.
         let chain_end =
             |start: usize| (start..).find(|&at| !graph.nodes[at].chained).unwrap_or(start);
-        let Source::Node(position) = graph[part].source else { return false };
+        let Some(position) = graph.position(part) else { return false };
         let chained = graph.nodes[..position].iter().rev().take_while(|node| node.chained);
         !self.views.0.contains_key(&part)
             && !self.lasting.contains(&part)

@@ -6,7 +6,7 @@ use dunnock_runtime::ops::{Binary, BinaryFunction, Conv, ScaleShift};
 
 use crate::Result;
 use crate::build::Builder;
-use crate::graph::{Graph, Kind, Node, Source, Value};
+use crate::graph::{Graph, Kind, Node, Value};
 
 pub fn fuse(graph: &mut Builder) -> Result<()> {
     graph.replace(|graph, node| match (node.kind, node.input(0), node.input(1)) {
@@ -48,10 +48,8 @@ fn commutative(
 ) -> Result<Option<Value>> {
     // Only the first operand can be overwritten or chained, so that should be the whole and newer one.
     let is_whole = |operand: Value| graph.shape(operand) == graph.shape(node.outputs[0]);
-    let age = |operand: Value| {
-        if let Source::Node(position) = graph[operand].source { Some(position) } else { None }
-    };
-    operands.sort_by_key(|&operand| std::cmp::Reverse((is_whole(operand), age(operand))));
+    operands
+        .sort_by_key(|&operand| std::cmp::Reverse((is_whole(operand), graph.position(operand))));
     let is_residual = binary.function == BinaryFunction::Add && operands.into_iter().all(is_whole);
     for [sum, addend] in [operands, [operands[1], operands[0]]].into_iter().filter(|_| is_residual)
     {

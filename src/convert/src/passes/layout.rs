@@ -55,7 +55,7 @@ fn absorb_transposes(graph: &mut Builder, node: &Node, mut op: Attention) -> Res
             *axes = axes.map(|axis| order[axis as usize] as u32);
         }
     }
-    let outputs = node.outputs.iter().map(|&x| (graph.data_type(x), graph.dims(x))).collect();
+    let outputs = graph.like(&node.outputs);
     graph.push(op, &inputs, node.extents.clone(), outputs)
 }
 

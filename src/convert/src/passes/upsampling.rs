@@ -3,9 +3,9 @@
 //! The neck of a detector enlarges one image, joins it to another and mixes the channels of both. A
 //! pointwise layer treats every pixel alike, so its share for the first can be done on the small image.
 
-use dunnock_kernels::{Activation, Window};
+use dunnock_kernels::Window;
 use dunnock_runtime::DataType;
-use dunnock_runtime::ops::{Concat, Conv, Coordinates, Interpolation};
+use dunnock_runtime::ops::{Concat, Conv};
 
 use crate::Result;
 use crate::build::Builder;
@@ -13,12 +13,7 @@ use crate::graph::{Graph, Kind, Node, Value};
 
 pub fn mix_first(graph: &mut Builder) -> Result<()> {
     graph.replace(|graph, node| {
-        let plain = Conv {
-            window: Window::POINT,
-            groups: 1,
-            transposed: false,
-            activation: Activation::None,
-        };
+        let plain = Conv::new(Window::POINT, 1);
         let (true, Some(x), Some(weights)) =
             (node.kind == plain.into(), node.input(0), node.input(1))
         else {
@@ -56,10 +51,8 @@ pub fn mix_first(graph: &mut Builder) -> Result<()> {
 fn enlarging(graph: &Graph, value: Value) -> Option<&Node> {
     let node = graph.private_producer(value)?;
     let Kind::Resize(resize) = node.kind else { return None };
-    let repeats =
-        resize.interpolation == Interpolation::Nearest && resize.coordinates != Coordinates::Region;
     let is_larger = graph.max_bytes(value) >= 2 * graph.max_bytes(node.input(0)?);
     let is_image =
         graph.rank(value) == 4 && graph.data_type(value) == DataType::F32 && node.inputs.len() == 1;
-    (repeats && is_larger && is_image).then_some(node)
+    (resize.only_copies() && is_larger && is_image).then_some(node)
 }

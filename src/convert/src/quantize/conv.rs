@@ -9,7 +9,7 @@ use dunnock_runtime::ops::{Conv, QuantizedBinary, QuantizedConv};
 
 use super::grid::{Grid, integers_of};
 use crate::build::Builder;
-use crate::graph::{Kind, Node, Source, Value};
+use crate::graph::{Kind, Node, Value};
 use crate::tensor::IntegerRows;
 use crate::{Result, Tensor};
 
@@ -169,17 +169,13 @@ pub fn fuse_residuals(graph: &mut Builder) -> Result<()> {
             return Ok(None);
         }
         // The layer moves to the sum's place, so the later one keeps its neighbours and its chain.
-        let position = |value: Value| match graph[value].source {
-            Source::Node(position) => Some(position),
-            _ => None,
-        };
         let swapped = Mix {
             zeros: [mix.zeros[1], mix.zeros[0]],
             factors: [mix.factors[1], mix.factors[0]],
             ..mix
         };
         let (own, residual, mix) =
-            if position(a) > position(b) { (a, b, mix) } else { (b, a, swapped) };
+            if graph.position(a) > graph.position(b) { (a, b, mix) } else { (b, a, swapped) };
         let Some(before @ Node { kind: Kind::QuantizedConv(conv), .. }) =
             graph.private_producer(own).filter(|before| before.input(3).is_none()).cloned()
         else {

@@ -7,8 +7,8 @@ use dunnock_kernels::Window;
 use dunnock_kernels::int8::Mix;
 use dunnock_runtime::DataType;
 use dunnock_runtime::ops::{
-    BinaryFunction, Coordinates, Interpolation, Lookup, Pool, PoolKind, QuantizedBinary,
-    QuantizedPool, Reduce, Reduction, Unary, UnaryFunction,
+    BinaryFunction, Lookup, Pool, PoolKind, QuantizedBinary, QuantizedPool, Reduce, Reduction,
+    Unary, UnaryFunction,
 };
 
 use super::conv;
@@ -48,15 +48,8 @@ pub fn to_integers(graph: &mut Builder, kept: &[String]) -> Result<()> {
 }
 
 /// The bytes that `x` was dequantised from or had its sign flipped from, which are in the same order.
-fn ordered_alike(graph: &Graph, x: Value) -> Option<Value> {
-    let flipped_from = || {
-        let node = graph.producer(x).filter(|node| matches!(node.kind, Kind::Lookup(_)))?;
-        let source =
-            node.input(0).filter(|&source| graph.data_type(source) != graph.data_type(x))?;
-        let table = graph.constant(node.input(1)?)?.bytes();
-        table.iter().map(|entry| entry ^ 0x80).eq(0..=255).then_some(source)
-    };
-    integers_of(graph, x).map(|(bytes, _)| bytes).or_else(flipped_from)
+fn ordered_alike(graph: &Builder, x: Value) -> Option<Value> {
+    integers_of(graph, x).map(|(bytes, _)| bytes).or_else(|| graph.flipped_from(x))
 }
 
 /// Applies a table, joined to any that was applied just before.
@@ -128,12 +121,7 @@ fn hoist(graph: &mut Builder, node: &Node) -> Result<Option<Value>> {
         Kind::Reshape(_) | Kind::Transpose(_) | Kind::Slice(_) | Kind::Expand(_) => {
             (node.kind, vec![x])
         }
-        Kind::Resize(resize)
-            if resize.interpolation == Interpolation::Nearest
-                && resize.coordinates != Coordinates::Region =>
-        {
-            (node.kind, vec![x])
-        }
+        Kind::Resize(resize) if resize.only_copies() => (node.kind, vec![x]),
         Kind::Gather(_) | Kind::GatherElements(_) | Kind::GatherNd(_) => {
             (node.kind, [x].into_iter().chain(node.input(1)).collect())
         }

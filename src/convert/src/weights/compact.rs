@@ -229,7 +229,7 @@ impl Compactor<'_> {
             });
             *input = self.pack(graph, &rows, code)?.map_or(*input, |(_, packed)| packed);
         }
-        let outputs = node.outputs.iter().map(|&x| (graph.data_type(x), graph.dims(x))).collect();
+        let outputs = graph.like(&node.outputs);
         Ok(Some(graph.push_unfolded(node.kind, &inputs, node.extents.clone(), outputs)))
     }
 }

@@ -150,7 +150,7 @@ pub fn skip_moves(graph: &mut Builder, node: &Node) -> Result<Option<Vec<Value>>
     let Some(x) = node.input(0).filter(|_| graph.elements(node.outputs[0]) == 1) else {
         return Ok(None);
     };
-    let outputs = node.outputs.iter().map(|&x| (graph.data_type(x), graph.dims(x))).collect();
+    let outputs = graph.like(&node.outputs);
     let source = Moves::to(graph, x).source;
     graph.push(DynamicRange {}, &[Some(source)], Vec::new(), outputs).map(Some)
 }

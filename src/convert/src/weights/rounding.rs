@@ -1,6 +1,7 @@
 //! Rounding a block of float weights to narrow codes and one scale.
 
 use dunnock_kernels::compact::Code;
+use dunnock_kernels::elementary::ROUNDER;
 
 /// The codes that the largest weight of a 4-bit block is tried at. Past 8 it is clipped, which often
 /// costs less than the finer step gains.
@@ -26,7 +27,7 @@ pub fn round(code: Code, values: &mut [f32]) -> f32 {
 #[inline(always)]
 fn nearest(steps: f32, [low, high]: [f32; 2]) -> f32 {
     // Adding 1.5 * 2^23 rounds the fraction away, with no call.
-    (steps.max(low).min(high) + 12_582_912.0) - 12_582_912.0
+    (steps.max(low).min(high) + ROUNDER) - ROUNDER
 }
 
 /// The scale may be negative, so that the largest weight can have -8, which has no opposite.

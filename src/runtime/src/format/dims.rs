@@ -64,7 +64,8 @@ impl DimRecord {
     }
 }
 
-fn floor_div(a: i64, b: i64) -> Option<i64> {
+/// The quotient, rounded towards minus infinity, if there is one.
+pub fn floor_div(a: i64, b: i64) -> Option<i64> {
     let truncated = a.checked_div(b)?;
     Some(truncated - i64::from(a % b != 0 && (a < 0) != (b < 0)))
 }

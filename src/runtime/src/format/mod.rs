@@ -11,7 +11,7 @@ mod params;
 mod dims;
 mod records;
 
-pub use dims::{DimKind, DimRecord};
+pub use dims::{DimKind, DimRecord, floor_div};
 pub use params::{Field, Words};
 pub use records::*;
 

@@ -147,19 +147,3 @@ impl Operator for Attention {
         count().unwrap_or(0)
     }
 }
-
-/// Cuts a matrix into pieces of `size` rows, or else columns. The last may be smaller.
-fn pieces(
-    matrix: MatrixMut<f32>,
-    size: usize,
-    by_columns: bool,
-) -> impl Iterator<Item = MatrixMut<f32>> {
-    let length = if by_columns { matrix.columns() } else { matrix.rows() };
-    let mut rest = Some(matrix);
-    (0..length).step_by(size).filter_map(move |first| {
-        let split = if by_columns { MatrixMut::split_columns } else { MatrixMut::split_rows };
-        let (piece, later) = split(rest.take()?, size.min(length - first));
-        rest = Some(later);
-        Some(piece)
-    })
-}

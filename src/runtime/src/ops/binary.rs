@@ -84,7 +84,8 @@ impl BinaryFunction {
         })
     }
 
-    fn compares(self) -> bool {
+    /// Whether its result is Boolean, whatever its operands are.
+    pub fn compares(self) -> bool {
         matches!(self, Self::Equal | Self::NotEqual | Self::Less | Self::LessOrEqual)
     }
 

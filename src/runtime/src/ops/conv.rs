@@ -30,6 +30,7 @@ impl Conv {
     pub const fn new(window: Window, groups: u32) -> Self {
         Self { window, groups, transposed: false, activation: Activation::None }
     }
+
     /// What the kernels call this layer, given its channels and the layout of its weights.
     pub fn describe(&self, inputs: usize, outputs: usize, layout: Layout) -> Convolution {
         let (window, groups, transposed) = (self.window, self.groups as usize, self.transposed);
@@ -50,10 +51,7 @@ impl Conv {
         let layout = kernel_layout(weights.layout).expect("`prepare` found it");
         let convolution =
             self.describe(layer.input().channels(), layer.output().channels(), layout);
-        let residual = layer.pixels_beside(3, &output).map(|residual| {
-            let (wanted, held) = (output.channels(), residual.columns());
-            residual.slice_columns(wanted.start.min(held)..wanted.end.min(held))
-        });
+        let residual = layer.pixels_beside(3, &output);
         let activation = match self.activation {
             // Rounding a limit that means "none" to `f16` would count as an overflow.
             Activation::Clamp { min, max } if size_of::<T>() == 2 => {
@@ -65,7 +63,7 @@ impl Conv {
             }
             other => other,
         };
-        let epilogue = Epilogue { residual, activation };
+        let epilogue = Epilogue { residual, activation }.for_columns(output.channels());
         // Without a window, one long row is less work to walk than many short ones.
         if self.window == Window::POINT
             && input.width() == output.width

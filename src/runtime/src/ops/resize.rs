@@ -202,6 +202,11 @@ impl Interpolation {
 }
 
 impl Resize {
+    /// Whether each output is a copy of one of the input's pixels.
+    pub fn only_copies(&self) -> bool {
+        self.interpolation == Interpolation::Nearest && self.is_plain()
+    }
+
     /// Whether each output reads at most two pixels along each axis, and always gets a value.
     pub fn is_plain(&self) -> bool {
         self.coordinates != Coordinates::Region

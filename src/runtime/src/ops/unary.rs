@@ -231,7 +231,8 @@ impl Unary {
         })
     }
 
-    fn gives_bool(&self) -> bool {
+    /// Whether its result is Boolean, whatever its operand is.
+    pub fn gives_bool(&self) -> bool {
         matches!(self.function, UnaryFunction::IsNan | UnaryFunction::IsInf)
     }
 

@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::path::{Component, Path};
 
+use dunnock_common::files::folder_of;
 use dunnock_runtime::DataType;
 use dunnock_runtime::format::MAX_BYTES;
 use prost::bytes::Bytes;
@@ -116,7 +117,7 @@ fn read_external(tensor: &proto::Tensor, model: &Path) -> Result<Bytes> {
     };
     let location =
         entry("location").ok_or_else(|| invalid!("its external data has no location"))?;
-    let folder = source::folder_of(model);
+    let folder = folder_of(model);
     let path = folder.join(&location);
     let missing = |error| {
         invalid!(

@@ -31,7 +31,7 @@ use prost::Message;
 use prost::bytes::Bytes;
 
 use super::control::Operand;
-use super::{Declared, Missing, Request};
+use super::{Declared, MAX_NESTING, Missing, Request};
 use crate::Result;
 use crate::build::Builder;
 use crate::graph::Value;
@@ -39,8 +39,6 @@ use node::Node;
 
 /// The operator sets whose meanings are known. Later ones have so far only added to them.
 const OLDEST_OPSET: i64 = 7;
-/// How deeply branches and functions may nest.
-const MAX_DEPTH: usize = 32;
 
 /// Builds an operator's outputs. The graph is apart from the node so that both can be borrowed.
 type Rule = fn(&mut Builder, &Node) -> Result<Vec<Value>>;
@@ -153,7 +151,7 @@ pub fn import(bytes: Bytes, path: &Path, request: &Request) -> Result<Builder> {
     importer.add_nodes(&mut graph, needed, &mut scope)?;
     let ports: HashMap<_, _> = source.outputs.iter().map(|port| (&*port.name, port)).collect();
     for name in outputs {
-        let declared = ports.get(name).copied().and_then(tensor_type);
+        let declared = ports.get(name).copied().and_then(proto::ValueInfo::tensor_type);
         let mut value =
             scope.get(name)?.tensor().map_err(|error| error.within(format!("output '{name}'")))?;
         if let Some(declared) = declared.filter(|declared| declared.element_type != 0) {
@@ -170,17 +168,13 @@ fn is_standard(domain: &str) -> bool {
     matches!(domain, "" | "ai.onnx")
 }
 
-fn tensor_type(port: &proto::ValueInfo) -> Option<&proto::TensorType> {
-    port.value_type.as_ref()?.tensor.as_ref()
-}
-
 fn declared_axes(input: &proto::ValueInfo) -> Option<Vec<Declared>> {
     let declare =
         |dim: &proto::Dimension| match dim.value.and_then(|size| usize::try_from(size).ok()) {
             Some(size) => Declared::Fixed(size),
             None => Declared::Open(dim.name.replace('?', "")),
         };
-    Some(tensor_type(input)?.shape.as_ref()?.dims.iter().map(declare).collect())
+    Some(input.tensor_type()?.shape.as_ref()?.dims.iter().map(declare).collect())
 }
 
 fn add_input(
@@ -190,7 +184,7 @@ fn add_input(
     request: &Request,
 ) -> Result<Value> {
     let named = |error: crate::Error| error.within(format!("input '{}'", input.name));
-    let tensor = tensor_type(input).ok_or_else(|| named(unsupported!("it is not a tensor")))?;
+    let tensor = input.tensor_type().ok_or_else(|| named(unsupported!("it is not a tensor")))?;
     let data_type = constant::port_type(tensor.element_type).map_err(named)?;
     let value = request.add_input(graph, &input.name, data_type, declared)?;
     if data_type == DataType::F16 {
@@ -248,9 +242,9 @@ impl<'a> Importer<'a> {
         needed: order::Needed<'s>,
         scope: &mut Scope<'s>,
     ) -> Result<()> {
-        if scope.depth > MAX_DEPTH {
+        if scope.depth > MAX_NESTING {
             return Err(unsupported!(
-                "branches and functions nest over the limit of {MAX_DEPTH} deep"
+                "branches and functions nest over the limit of {MAX_NESTING} deep"
             ));
         }
         scope.read_as_floats = needed.read_as_floats;

@@ -10,8 +10,6 @@ pub struct Model {
     pub graph: Option<Graph>,
     #[prost(message, repeated, tag = "8")]
     pub opsets: Vec<Opset>,
-    #[prost(message, repeated, tag = "14")]
-    pub metadata: Vec<Entry>,
     #[prost(message, repeated, tag = "25")]
     pub functions: Vec<Function>,
 }
@@ -57,8 +55,6 @@ pub struct Function {
     pub outputs: Vec<String>,
     #[prost(message, repeated, tag = "7")]
     pub nodes: Vec<Node>,
-    #[prost(message, repeated, tag = "9")]
-    pub opsets: Vec<Opset>,
     #[prost(string, tag = "10")]
     pub domain: String,
     #[prost(message, repeated, tag = "11")]
@@ -111,8 +107,6 @@ pub struct Attribute {
     /// Inside a function: the attribute of the calling node that stands here.
     #[prost(string, tag = "21")]
     pub reference: String,
-    #[prost(message, optional, boxed, tag = "22")]
-    pub sparse_tensor: Option<Box<SparseTensor>>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -196,23 +190,15 @@ pub struct TensorFields {
     pub raw: Bytes,
     #[prost(double, repeated, tag = "10")]
     pub doubles: Vec<f64>,
-    #[prost(uint64, repeated, tag = "11")]
-    pub uint64s: Vec<u64>,
     #[prost(message, repeated, tag = "13")]
     pub external_data: Vec<Entry>,
     #[prost(bool, tag = "14")]
     pub is_external: bool,
 }
 
+/// Only counted, to be refused.
 #[derive(Clone, PartialEq, Message)]
-pub struct SparseTensor {
-    #[prost(message, optional, tag = "1")]
-    pub values: Option<Tensor>,
-    #[prost(message, optional, tag = "2")]
-    pub indices: Option<Tensor>,
-    #[prost(int64, repeated, tag = "3")]
-    pub dims: Vec<i64>,
-}
+pub struct SparseTensor {}
 
 #[derive(Clone, PartialEq, Message)]
 pub struct ValueInfo {
@@ -220,6 +206,12 @@ pub struct ValueInfo {
     pub name: String,
     #[prost(message, optional, tag = "2")]
     pub value_type: Option<Type>,
+}
+
+impl ValueInfo {
+    pub fn tensor_type(&self) -> Option<&TensorType> {
+        self.value_type.as_ref()?.tensor.as_ref()
+    }
 }
 
 #[derive(Clone, PartialEq, Message)]

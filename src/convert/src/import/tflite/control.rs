@@ -1,12 +1,11 @@
 //! Operators that call subgraphs, and the resource variables in which streaming models keep state.
 
-use std::collections::HashSet;
-
 use super::schema::{Operator, Subgraph};
 use super::{Importer, Scope};
 use crate::Result;
 use crate::build::Builder;
 use crate::import::control::{self, Loop, Operand, Turn};
+use crate::import::{self, MAX_NESTING};
 
 pub const OPERATORS: [&str; 7] = [
     "ASSIGN_VARIABLE",
@@ -17,9 +16,6 @@ pub const OPERATORS: [&str; 7] = [
     "VAR_HANDLE",
     "WHILE",
 ];
-
-/// How deeply subgraphs may nest.
-const MAX_DEPTH: usize = 16;
 
 /// The subgraphs that an operator calls.
 pub fn callees(operator: &Operator) -> Result<Vec<usize>> {
@@ -36,16 +32,9 @@ pub fn callees(operator: &Operator) -> Result<Vec<usize>> {
 /// The operators that `outputs` and the variables depend on, so that cutting a model also cuts off
 /// what is unsupported.
 pub fn needed<'a>(subgraph: &'a Subgraph<'a>, outputs: Vec<usize>) -> Vec<&'a Operator<'a>> {
-    let mut wanted: HashSet<usize> = outputs.into_iter().collect();
-    let is_needed = |operator: &&Operator| {
-        let outputs = &operator.outputs;
-        let is_needed = outputs.is_empty() || outputs.iter().any(|index| wanted.contains(index));
-        wanted.extend(operator.inputs.iter().flatten().filter(|_| is_needed));
-        is_needed
-    };
-    let mut kept: Vec<_> = subgraph.operators.iter().rev().filter(is_needed).collect();
-    kept.reverse();
-    kept
+    import::needed(&subgraph.operators, &outputs, |operator| {
+        (operator.inputs.iter().flatten(), &operator.outputs)
+    })
 }
 
 fn bind(scope: &mut Scope, indices: &[usize], operands: Vec<Operand>) -> Result<()> {
@@ -126,8 +115,8 @@ impl<'a> Importer<'a> {
         inputs: &[Operand],
         caller: &Scope,
     ) -> Result<Vec<Operand>> {
-        if caller.depth >= MAX_DEPTH {
-            return Err(unsupported!("subgraphs nest over the limit of {MAX_DEPTH} deep"));
+        if caller.depth >= MAX_NESTING {
+            return Err(unsupported!("subgraphs nest over the limit of {MAX_NESTING} deep"));
         }
         // A call counts as a node, so that loops around empty subgraphs are limited too.
         let name = graph.scope.clone();

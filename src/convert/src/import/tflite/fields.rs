@@ -5,7 +5,13 @@ pub mod model {
     pub const OPERATOR_CODES: usize = 1;
     pub const SUBGRAPHS: usize = 2;
     pub const BUFFERS: usize = 4;
+    pub const METADATA: usize = 6;
     pub const SIGNATURE_DEFS: usize = 7;
+}
+
+pub mod metadata {
+    pub const NAME: usize = 0;
+    pub const BUFFER: usize = 1;
 }
 
 pub mod operator_code {

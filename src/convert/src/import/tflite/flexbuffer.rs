@@ -1,4 +1,5 @@
 //! The one kind of FlexBuffer that custom operators' options use: a map from names to numbers.
+//! The `flexbuffers` crate panics on damaged ones.
 
 /// The most entries in a map, and the most bytes in a key.
 const MAX_LENGTH: usize = 256;

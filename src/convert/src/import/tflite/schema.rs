@@ -155,6 +155,20 @@ pub fn read<'a>(file: &'a Flatbuffer<'a>) -> Result<Model<'a>> {
     Ok(Model { subgraphs, signatures })
 }
 
+/// The flatbuffer of `metadata_schema.fbs` that the file holds, if any.
+pub fn metadata<'a>(file: &'a Flatbuffer<'a>) -> Result<Option<&'a [u8]>> {
+    let model = file.root()?;
+    for entry in model.tables(fields::model::METADATA, Ok)? {
+        if entry.bytes(fields::metadata::NAME)? == b"TFLITE_METADATA" {
+            let buffers = model.tables(fields::model::BUFFERS, Ok)?;
+            let buffer = buffers.get(entry.scalar::<u32>(fields::metadata::BUFFER)? as usize);
+            let buffer = buffer.ok_or_else(|| invalid!("its metadata is missing"))?;
+            return buffer_data(buffer, file).map(Some);
+        }
+    }
+    Ok(None)
+}
+
 fn signature(table: Table) -> Result<Signature> {
     use fields::{signature_def, tensor_map};
     let entry = |entry: Table| {

@@ -4,8 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use dunnock_runtime::DataType;
 use dunnock_runtime::ops::{
-    BinaryFunction, Conv, Coordinates, Interpolation, PoolKind, Reduce, Reduction, Unary,
-    UnaryFunction,
+    BinaryFunction, Conv, PoolKind, Reduce, Reduction, Unary, UnaryFunction,
 };
 
 use crate::graph::{Graph, Kind, Node, Value};
@@ -236,12 +235,7 @@ impl Network {
         let keeps_channels = match node.kind {
             Kind::Pool(pool) if pool.kind == PoolKind::Max => true,
             Kind::Reshape(_) => keeps_last_size,
-            Kind::Resize(resize)
-                if resize.interpolation == Interpolation::Nearest
-                    && resize.coordinates != Coordinates::Region =>
-            {
-                keeps_last_size
-            }
+            Kind::Resize(resize) if resize.only_copies() => keeps_last_size,
             Kind::Pad(_) if node.input(1).is_none() => {
                 keeps_last_size && node.extents.last().is_some_and(|before| *before == 0)
             }

@@ -10,7 +10,7 @@ mod spatial;
 mod unknown;
 mod weights;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::path::Path;
 
 use dunnock_runtime::DataType;
@@ -23,7 +23,7 @@ use crate::Result;
 use crate::build::Builder;
 use crate::dim::Dim;
 use crate::graph::Value;
-use crate::import::{Declared, Missing, Request};
+use crate::import::{Declared, Missing, Request, needed};
 use weights::Weights;
 
 /// Builds a layer, its activation included.
@@ -131,14 +131,9 @@ fn build<'a>(
 ) -> Result<Builder> {
     let outputs = if request.blobs.is_empty() { &model.outputs } else { &request.blobs };
     ensure!(!outputs.is_empty(), "its configuration names no output");
-    let mut wanted: HashSet<&String> = outputs.iter().collect();
-    let is_needed = |layer: &&'a proto::Layer| {
-        let is_needed = wanted.contains(&layer.name);
-        wanted.extend(layer.inputs.iter().map(|input| &input.layer).filter(|_| is_needed));
-        is_needed
-    };
-    let mut needed: Vec<_> = model.layers.iter().rev().filter(is_needed).collect();
-    needed.reverse();
+    let needed = needed(&model.layers, outputs, |layer| {
+        (layer.inputs.iter().map(|input| &input.layer), [&layer.name])
+    });
     let (mut data, layers): (Vec<_>, Vec<_>) =
         needed.into_iter().partition(|layer| layer.kind == "data");
     let positions: HashMap<_, _> = model.inputs.iter().zip(0usize..).collect();

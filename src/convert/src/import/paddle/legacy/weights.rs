@@ -3,12 +3,13 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
+use dunnock_common::files::folder_of;
 use dunnock_runtime::DataType;
 
 use super::proto::{Model, Parameter};
 use crate::import::paddle::cursor::Cursor;
 use crate::import::paddle::{Parameters, files};
-use crate::{Result, Tensor, source};
+use crate::{Result, Tensor};
 
 /// The most values that are made up for one model: 1 GiB of them.
 const MAX_RANDOM: u64 = 1 << 28;
@@ -48,7 +49,7 @@ pub fn merged<'a>(model: &'a Model, mut cursor: Cursor) -> Result<Weights<'a>> {
 pub fn unmerged<'a>(model: &'a Model, path: &Path, parameters: &Parameters) -> Result<Weights<'a>> {
     let folder = match parameters {
         Parameters::Folder(folder) => folder.clone(),
-        Parameters::Nearby => nearby(model, source::folder_of(path))?,
+        Parameters::Nearby => nearby(model, folder_of(path))?,
         Parameters::Random => return random(model),
     };
     ensure!(
@@ -81,12 +82,9 @@ fn random(model: &Model) -> Result<Weights<'_>> {
     let total =
         model.parameters.iter().fold(0u64, |total, parameter| total.saturating_add(parameter.size));
     ensure!(total <= MAX_RANDOM, "its parameters are over the limit of 1 GiB");
-    let mut state = 1u32;
+    let mut random = fastrand::Rng::with_seed(1);
     each(model, |parameter| {
-        let noise = (0..parameter.size).map(|_| {
-            state = state.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
-            0.05 * state.cast_signed() as f32 / i32::MAX as f32
-        });
+        let noise = (0..parameter.size).map(|_| 0.1 * random.f32() - 0.05);
         Ok(Tensor::vector(&noise.collect::<Vec<_>>()))
     })
 }

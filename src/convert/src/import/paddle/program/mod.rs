@@ -24,7 +24,7 @@ use super::sequence::Rows;
 use crate::Result;
 use crate::build::Builder;
 use crate::graph::Value;
-use crate::import::{Declared, Missing, Request};
+use crate::import::{Declared, Missing, Request, needed};
 use node::Node;
 
 /// A network, apart from its weights' values.
@@ -118,7 +118,9 @@ pub fn import(program: Program, path: &Path, request: &Request) -> Result<Builde
         "it has no outputs: it is truncated, or was not saved for inference"
     );
     let operations =
-        needed(&program.operations, outputs.iter().map(|[_, variable]| variable).collect());
+        needed(&program.operations, outputs.iter().map(|[_, variable]| variable), |operation| {
+            (operation.inputs.values().flatten(), &operation.outputs)
+        });
     let (builders, mut missing) = (builders().collect::<HashMap<_, _>>(), Missing::default());
     for operation in operations.iter().filter(|operation| !builders.contains_key(&*operation.kind))
     {
@@ -152,16 +154,4 @@ pub fn import(program: Program, path: &Path, request: &Request) -> Result<Builde
         graph.add_output(name, rows.value);
     }
     Ok(graph)
-}
-
-/// The operations that the `wanted` variables depend on.
-fn needed<'a>(operations: &'a [Operation], mut wanted: HashSet<&'a String>) -> Vec<&'a Operation> {
-    let is_needed = |operation: &&'a Operation| {
-        let is_needed = operation.outputs.iter().any(|name| wanted.contains(name));
-        wanted.extend(operation.inputs.values().flatten().filter(|_| is_needed));
-        is_needed
-    };
-    let mut kept: Vec<_> = operations.iter().rev().filter(is_needed).collect();
-    kept.reverse();
-    kept
 }

@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use dunnock_common::files::folder_of;
 use dunnock_runtime::DataType;
 use prost::Message;
 
 use super::proto::TensorDesc;
 use crate::import::paddle::cursor::Cursor;
 use crate::import::paddle::files;
-use crate::{Result, Tensor, source};
+use crate::{Result, Tensor};
 
 const F16: i32 = 4;
 const F32: i32 = 5;
@@ -38,7 +39,7 @@ pub fn data_type(code: i32) -> Result<DataType> {
 
 /// Reads the weights of these names and shapes, for the program at `path`.
 pub fn read(weights: &BTreeMap<String, Vec<i64>>, path: &Path) -> Result<Vec<Tensor>> {
-    let folder = source::folder_of(path);
+    let folder = folder_of(path);
     let record = |cursor: &mut Cursor, name: &str, shape: &[i64]| {
         record(cursor, shape).map_err(|error| error.within(format!("parameter '{name}'")))
     };

@@ -1,0 +1,31 @@
+//! Leaving out the operations that no wanted result depends on.
+
+use std::collections::HashSet;
+use std::hash::Hash;
+
+/// Those of `operations`, which are in the order of running, that `wanted` depends on. `ends` names
+/// what one reads and what it writes. One that writes nothing is there for its effect, and stays.
+pub fn needed<'a, T, Name, Reads, Writes>(
+    operations: &'a [T],
+    wanted: impl IntoIterator<Item = Name>,
+    ends: impl Fn(&'a T) -> (Reads, Writes),
+) -> Vec<&'a T>
+where
+    Name: Eq + Hash,
+    Reads: IntoIterator<Item = Name>,
+    Writes: IntoIterator<Item = Name>,
+{
+    let mut wanted: HashSet<Name> = wanted.into_iter().collect();
+    let is_needed = |&operation: &&'a T| {
+        let (reads, writes) = ends(operation);
+        let mut writes = writes.into_iter().peekable();
+        let is_needed = writes.peek().is_none() || writes.any(|name| wanted.contains(&name));
+        if is_needed {
+            wanted.extend(reads);
+        }
+        is_needed
+    };
+    let mut kept: Vec<_> = operations.iter().rev().filter(is_needed).collect();
+    kept.reverse();
+    kept
+}
