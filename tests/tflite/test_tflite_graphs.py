@@ -201,7 +201,7 @@ def test_composites_are_inlined(dunnock: Dunnock, recursive: bool) -> None:
         x(3),
     )
     if recursive:
-        with pytest.raises(Refused, match="16 deep"):
+        with pytest.raises(Refused, match="32 deep"):
             dunnock.convert(path)
     else:
         assert_matches(dunnock.run(path, [angles]), [np.sin(angles)])
