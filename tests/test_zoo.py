@@ -19,6 +19,7 @@ SHAPES = {
     "silero_vad": ["1x576", "2x1x128"],
     "blazeface": [],
     "selfie_segmentation": [],
+    "hand_landmark": [],
 }
 
 

@@ -265,10 +265,15 @@ def described_detector() -> bytes:
     results = [net.tensor() for _ in range(4)]
     net.add("TFLite_Detection_PostProcess", operands, results, bytes(flexbuffers.Dumps(settings)))
 
+    return with_metadata(net, *results)
+
+
+def with_metadata(net: Net, *outputs: int) -> bytes:
+    """Finishes a model with a mean of 51, a std of 255, and the labels ant and bee."""
     net.constant(np.frombuffer(metadata(51, 255, "names.txt"), np.uint8))
     net.model.metadata = [entry := schema.MetadataT()]
     entry.name, entry.buffer = "TFLITE_METADATA", len(net.model.buffers) - 1
-    with zipfile.ZipFile(file := io.BytesIO(net.finish(*results)), "a") as archive:
+    with zipfile.ZipFile(file := io.BytesIO(net.finish(*outputs)), "a") as archive:
         archive.writestr(zipfile.ZipInfo("names.txt"), "ant\nbee\n", zipfile.ZIP_DEFLATED)
     return file.getvalue()
 

@@ -8,10 +8,10 @@ import zipfile
 import numpy as np
 import pytest
 from conftest import CORES, PROGRAM, ROOT, Refused
-from detectors import NAMES, anchors, answering, detections, finished, metadata, photo
+from detectors import NAMES, anchors, answering, detections, dnk, finished, metadata, photo
 from PIL import Image
 from pytest import approx
-from tflite_models import Grid, Net, litert, options
+from tflite_models import Grid, Net, litert, options, with_metadata
 
 SSD = ROOT / "models/coco_ssd_mobilenet_v1.tflite"
 LANTERN = {"index": 1, "label": NAMES[1], "score": 0.75, "box": [44, 22, 84, 42]}
@@ -161,6 +161,16 @@ def test_tflite_metadata_gives_the_mean_the_std_and_packed_labels(dunnock):
     source = ROOT / "tests/tflite/described.tflite"
     best = detections(dunnock, source, size=np.full((8, 8, 3), (51, 255, 51), np.uint8))[0]
     assert (best["label"], best["score"]) == ("ant", approx(0.8))
+
+
+def test_tflite_labels_of_a_minor_output_do_not_stop_a_model(dunnock):
+    net, picture = Net(), np.ones((1, 4, 4, 3), np.float32)
+    landmarks = net.op("RESHAPE", [net.input(picture), net.ints([1, 48])])
+    side = net.op("MEAN", [landmarks, net.ints([1])], options("Reducer", keepDims=True))
+    (source := dunnock.path(".tflite")).write_bytes(with_metadata(net, landmarks, side))
+    converted = dunnock.convert(source)
+    assert [output.shape for output in dunnock.run(converted, [picture])] == [(1, 48), (1, 1)]
+    assert dnk.Model(converted).labels == ()
 
 
 @pytest.mark.parametrize(

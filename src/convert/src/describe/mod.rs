@@ -87,6 +87,8 @@ impl Description {
                 Err(_) if is_cut => Vec::new(),
                 // A retrained SSD may keep more classes than it uses.
                 Err(_) if task.head == Some(Head::Ssd) => labels.likeliest().to_vec(),
+                // TFLite gives labels to one output, such as a hand's side beside its landmarks.
+                Err(_) if source.hints.is_tflite && outline.outputs.len() > 1 => Vec::new(),
                 Err(reason) => {
                     return Err(invalid!("in its metadata {reason}: give --labels FILE"));
                 }
