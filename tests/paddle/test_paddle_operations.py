@@ -101,3 +101,13 @@ def test_noise_has_its_mean_and_deviation(dunnock, draw, deviation):
     [drawn] = result(dunnock, [zeros], lambda p, x: p.add(x, draw(p, p.integers(len(zeros)))))
     assert drawn.mean() == pytest.approx(1, abs=0.1)
     assert drawn.std() == pytest.approx(deviation, abs=0.1)
+
+
+def test_an_operation_that_gives_nothing_is_left_out(dunnock):
+    def build(p, x):
+        p.shadow_output(x)
+        p.operations[-1]["O"] = []
+        return p.relu(x)
+
+    x = noise(2, 3)
+    assert_matches(result(dunnock, [x], build), [np.maximum(x, 0)])

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::hash::Hash;
 
 /// Those of `operations`, which are in the order of running, that `wanted` depends on. `ends` names
-/// what one reads and what it writes. One that writes nothing is there for its effect, and stays.
+/// what one reads and what it writes.
 pub fn needed<'a, T, Name, Reads, Writes>(
     operations: &'a [T],
     wanted: impl IntoIterator<Item = Name>,
@@ -18,8 +18,7 @@ where
     let mut wanted: HashSet<Name> = wanted.into_iter().collect();
     let is_needed = |&operation: &&'a T| {
         let (reads, writes) = ends(operation);
-        let mut writes = writes.into_iter().peekable();
-        let is_needed = writes.peek().is_none() || writes.any(|name| wanted.contains(&name));
+        let is_needed = writes.into_iter().any(|name| wanted.contains(&name));
         if is_needed {
             wanted.extend(reads);
         }

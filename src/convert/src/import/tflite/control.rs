@@ -32,8 +32,11 @@ pub fn callees(operator: &Operator) -> Result<Vec<usize>> {
 /// The operators that `outputs` and the variables depend on, so that cutting a model also cuts off
 /// what is unsupported.
 pub fn needed<'a>(subgraph: &'a Subgraph<'a>, outputs: Vec<usize>) -> Vec<&'a Operator<'a>> {
-    import::needed(&subgraph.operators, &outputs, |operator| {
-        (operator.inputs.iter().flatten(), &operator.outputs)
+    // An operator with no outputs is there for its effect, which is always wanted.
+    const EFFECT: usize = usize::MAX;
+    import::needed(&subgraph.operators, outputs.iter().chain([&EFFECT]), |operator| {
+        let effect = operator.outputs.is_empty().then_some(&EFFECT);
+        (operator.inputs.iter().flatten(), operator.outputs.iter().chain(effect))
     })
 }
 
